@@ -1,0 +1,42 @@
+cmake_minimum_required(VERSION 3.22)
+project(memcreep VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "Finds the line that makes a training job's memory grow")
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  message(FATAL_ERROR "memcreep runs on Linux on x86-64 only.")
+endif()
+
+option(MEMCREEP_TESTS "Build the tests and benchmarks" OFF)
+option(MEMCREEP_WERROR "Treat warnings as errors" OFF)
+set(MEMCREEP_SANITIZE "" CACHE STRING "Sanitizers for the unit tests, such as address,undefined or thread")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${MEMCREEP_WERROR}>:-Werror>)
+if(MEMCREEP_SANITIZE)
+  add_compile_options(-fsanitize=${MEMCREEP_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
+  add_link_options(-fsanitize=${MEMCREEP_SANITIZE})
+endif()
+include_directories(${PROJECT_SOURCE_DIR})
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(unwind REQUIRED IMPORTED_TARGET libunwind-generic)
+
+pkg_check_modules(dw REQUIRED IMPORTED_TARGET libdw)
+find_package(absl REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(ZLIB REQUIRED)
+
+add_subdirectory(preload)
+add_subdirectory(core)
+add_subdirectory(tools)
+if(MEMCREEP_TESTS)
+  add_subdirectory(tests)
+endif()

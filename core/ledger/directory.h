@@ -1,0 +1,172 @@
+// The layout of a recording's directory, and how a job claims one. Nothing here allocates: the shim uses it too.
+//
+//   job                     the identity of the job that owns the directory
+//   ledgers-HOST-HASH/      the live ledgers; on a network file system, a file that names their place in TMPDIR
+//   *.journal, *.recent     see core/recording/journal.h
+//
+// The collector holds an flock on the ledgers' directory, and each process holds one on its own ledger.
+#pragma once
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include <cerrno>
+#include <chrono>
+
+#include "core/ledger/identity.h"
+
+namespace memcreep::ledger {
+
+inline constexpr std::string_view kJobFile = "job";
+inline constexpr std::string_view kLedgersPrefix = "ledgers-";
+inline constexpr std::string_view kLedgerSuffix = ".ledger";
+inline constexpr std::string_view kHoldSuffix = ".hold";  // Locked by `run`, and holds its job's pid.
+inline constexpr std::string_view kWarnedFile = "warned";
+
+struct Place {
+  Name job;
+  Path output;
+  Path ledgers;
+  bool moved = false;  // The wanted directory belongs to another job.
+};
+
+// Ends the name of the ledgers' directory, so that a descendant can tell whether an inherited one is meant for it.
+inline Name LedgersName(std::string_view output, std::string_view job) {
+  const Name host = HostKey();
+  return Name(kLedgersPrefix, host, "-", Hex{MixText(MixText(0, output), job) >> 16});
+}
+
+// Whether some process holds the flock on `path`. Hooks call this, so it avoids libc's cancellation points.
+inline bool IsLocked(const char* path) {
+  const auto fd = static_cast<int>(syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (fd < 0) return false;
+  const bool locked = flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  syscall(SYS_close, fd);
+  return locked;
+}
+
+namespace internal {
+
+// memcreep-DATE-PID, or one name for all the ranks of a launch.
+inline void AppendDefaultName(Path& path, const Name& shared_id) {
+  if (!shared_id.empty()) {
+    Name safe;
+    AppendFileSafe(safe, shared_id.view());
+    path.Append("memcreep-", safe);
+    return;
+  }
+  const std::chrono::year_month_day date(std::chrono::sys_days(std::chrono::days(time(nullptr) / 86400)));
+  const int64_t day = int{date.year()} * 10000L + unsigned{date.month()} * 100L + unsigned{date.day()};
+  path.Append("memcreep-", day, "-", getpid());
+}
+
+// Where anybody may create names, a link or somebody else's directory may have been planted.
+inline bool IsPlanted(const Path& path) {
+  struct stat entry {};
+  struct stat parent {};
+  const Path above(Head(path.view(), path.view().rfind('/') + 1));
+  return lstat(path.c_str(), &entry) == 0 && stat(above.c_str(), &parent) == 0 && (parent.st_mode & S_IWOTH) != 0 &&
+         (S_ISLNK(entry.st_mode) || (entry.st_uid != geteuid() && entry.st_uid != 0));
+}
+
+// Like the functions below, returns 0 or an errno.
+inline int MakeDirectories(const Path& path) {
+  for (size_t end = 1; end <= path.view().size(); ++end) {
+    if (end < path.view().size() && path.view()[end] != '/') continue;
+    const Path part(Head(path.view(), end));
+    const bool last = end == path.view().size();
+    if (mkdir(part.c_str(), last ? 0700 : 0777) != 0 && errno != EEXIST && last) return errno;
+    if (IsPlanted(part)) return ELOOP;
+  }
+  return 0;
+}
+
+inline int CreateFile(const Path& path, std::string_view content) {
+  const int fd = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+  if (fd < 0) return errno;
+  const int error = write(fd, content.data(), content.size()) == static_cast<ssize_t>(content.size()) ? 0 : ENOSPC;
+  close(fd);
+  if (error != 0) unlink(path.c_str());
+  return error;
+}
+
+// EEXIST means that another job owns the directory.
+inline int Claim(const Path& directory, const Name& job) {
+  if (const int error = MakeDirectories(directory)) return error;
+  const Path file(directory, "/", kJobFile);
+  if (const int error = CreateFile(file, job.view()); error != EEXIST) return error;
+  std::array<char, sizeof(Name)> owner{};
+  // Another rank may have created the file and not yet written it.
+  for (int attempt = 0; attempt < 100 && owner[0] == '\0'; ++attempt) {
+    if (attempt > 0) usleep(10'000);
+    const int fd = open(file.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0) break;
+    [[maybe_unused]] const auto length = read(fd, owner.data(), owner.size() - 1);
+    close(fd);
+  }
+  return job.view() == owner.data() ? 0 : EEXIST;
+}
+
+inline bool SuitsLedgers(const char* directory) {
+  constexpr int64_t kZfsMagic = 0x2fc12fc1;
+  constexpr std::array<int64_t, 7> kLocal = {EXT4_SUPER_MAGIC,      0x58465342 /* XFS */, BTRFS_SUPER_MAGIC, kZfsMagic,
+                                             OVERLAYFS_SUPER_MAGIC, F2FS_SUPER_MAGIC,     TMPFS_MAGIC};
+  struct statfs system {};
+  return statfs(directory, &system) == 0 && std::ranges::find(kLocal, system.f_type) != kLocal.end() &&
+         !std::string_view(directory).starts_with("/dev/shm");
+}
+
+}  // namespace internal
+
+// Creates the ledgers' directory unless it is there. Returns 0 or an errno.
+inline int MakeLedgersDirectory(Place& place) {
+  const Name name = LedgersName(place.output.view(), place.job.view());
+  place.ledgers.Assign(place.output, "/", name);
+  if (!internal::SuitsLedgers(place.output.c_str())) {
+    const Path note = place.ledgers;
+    const std::string_view temporary = Variable("TMPDIR");
+    const bool usable = temporary.starts_with('/') && internal::SuitsLedgers(temporary.data());
+    place.ledgers.Assign(usable ? temporary : "/tmp", "/memcreep-", name);
+    if (const int error = internal::CreateFile(note, place.ledgers.view()); error != 0 && error != EEXIST) return error;
+  }
+  if (mkdir(place.ledgers.c_str(), 0700) != 0 && errno != EEXIST) return errno;
+  struct stat entry {};
+  if (lstat(place.ledgers.c_str(), &entry) != 0) return errno;
+  return S_ISDIR(entry.st_mode) && entry.st_uid == geteuid() && (entry.st_mode & 077) == 0 ? 0 : ELOOP;
+}
+
+// Finds or creates this job's recording at `wanted`, `wanted.2` and so on. Returns 0 or an errno, where ELOOP stands
+// for a path that somebody else could have planted.
+inline int ClaimPlace(std::string_view wanted, Place& place) {
+  place.job.Assign(Variable("MEMCREEP_JOB"));
+  if (place.job.empty()) place.job = LauncherId();
+  Path base;
+  if (!wanted.starts_with('/')) {
+    std::array<char, sizeof(Path)> here{};
+    if (getcwd(here.data(), here.size()) == nullptr) return errno;
+    base.Assign(here.data(), here[1] == '\0' ? "" : "/");
+  }
+  while (wanted.size() > 1 && wanted.ends_with('/')) wanted.remove_suffix(1);
+  if (wanted.empty()) internal::AppendDefaultName(base, place.job);
+  base.Append(wanted);
+  if (place.job.empty()) place.job.Assign(Hex{Nonce()});
+
+  place.output = base;
+  if (base.view().size() > 1500) return ENAMETOOLONG;
+  int error = internal::Claim(place.output, place.job);
+  for (int64_t copy = 2; error == EEXIST && copy < 10'000; ++copy) {
+    place.output.Assign(base, ".", copy);
+    place.moved = true;
+    error = internal::Claim(place.output, place.job);
+  }
+  return error != 0 ? error : MakeLedgersDirectory(place);
+}
+
+inline const char* DescribePlaceError(int error) {
+  return error == ELOOP ? "it goes through a link or another user's directory in a shared directory" : strerror(error);
+}
+
+}  // namespace memcreep::ledger

@@ -1,0 +1,63 @@
+// Starts the collector of a job and host unless there is one. Nothing here allocates: the shim uses it too.
+#pragma once
+
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "core/ledger/directory.h"
+
+namespace memcreep::ledger {
+
+// The collector finds the locked ledgers' directory on this descriptor.
+inline constexpr int kCollectorLockFd = 3;
+
+namespace internal {
+
+[[noreturn]] inline void BecomeCollector(const char* command, const Place& place, int lock) {
+  setsid();
+  const int moved = fcntl(lock, F_DUPFD, kCollectorLockFd + 1);
+  const int null = open("/dev/null", O_RDWR);
+  for (int fd = 0; fd < kCollectorLockFd; ++fd) dup2(null, fd);
+  dup2(moved, kCollectorLockFd);
+  constexpr int kCloseRange = 436;
+  if (syscall(kCloseRange, kCollectorLockFd + 1, ~0U, 0) != 0) {
+    for (int fd = kCollectorLockFd + 1; fd < 65536; ++fd) close(fd);
+  }
+  const std::array<const char*, 5> arguments = {command, "collect", place.output.c_str(), place.ledgers.c_str()};
+  // The job's LD_PRELOAD and LD_LIBRARY_PATH are not meant for it.
+  const std::array<const char*, 1> environment = {nullptr};
+  execve(command, const_cast<char* const*>(arguments.data()), const_cast<char* const*>(environment.data()));
+  syscall(SYS_exit_group, 127);
+  __builtin_unreachable();
+}
+
+}  // namespace internal
+
+// Returns whether a collector runs now. The caller's ledger or hold must exist already: a collector leaves only once
+// it has removed the directory, which that prevents.
+inline bool EnsureCollector(const char* command, const Place& place) {
+  const int lock = open(place.ledgers.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (lock < 0) return false;
+  // IsLocked holds a shared lock for an instant, so a refusal counts only if a shared lock is refused too.
+  bool elected = false;
+  for (int attempt = 0; attempt < 50 && !(elected = flock(lock, LOCK_EX | LOCK_NB) == 0); ++attempt) {
+    if (IsLocked(place.ledgers.c_str())) break;
+    usleep(100);
+  }
+  bool running = !elected;
+  if (elected && access(command, X_OK) == 0) {
+    // A raw clone with no exit signal runs no fork handler and raises no SIGCHLD. The second one orphans the collector.
+    const auto child = static_cast<pid_t>(syscall(SYS_clone, 0, 0, 0, 0, 0));
+    if (child == 0) {
+      if (syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) == 0) internal::BecomeCollector(command, place, lock);
+      syscall(SYS_exit_group, 0);
+    }
+    running = child > 0 && waitpid(child, nullptr, __WALL) == child;
+  }
+  close(lock);
+  return running;
+}
+
+}  // namespace memcreep::ledger

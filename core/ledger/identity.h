@@ -1,0 +1,82 @@
+// Which job, host and rank a process belongs to. The shim and `memcreep run` must agree on these.
+#pragma once
+
+#include <sys/random.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <ctime>
+
+#include "core/ledger/text.h"
+
+namespace memcreep::ledger {
+
+// Reads environ directly: it can be null, and bash brings its own getenv.
+inline std::string_view Variable(std::string_view name) {
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    if (std::strncmp(*entry, name.data(), name.size()) == 0 && (*entry)[name.size()] == '=') {
+      return *entry + name.size() + 1;
+    }
+  }
+  return {};
+}
+
+inline uint64_t Nonce() {
+  timespec now{};
+  clock_gettime(CLOCK_REALTIME, &now);
+  uint64_t random = 0;
+  syscall(SYS_getrandom, &random, sizeof random, GRND_NONBLOCK);  // getrandom itself is a cancellation point.
+  return Mix(Mix(random, now.tv_sec * 1'000'000'000 + now.tv_nsec), getpid()) | 1;
+}
+
+using Name = Text<128>;
+
+inline void AppendFileSafe(Name& name, std::string_view text) {
+  for (const char c : text) name.Append(IsLetter(c) || IsDigit(c) || c == '.' ? std::string_view(&c, 1) : "-");
+}
+
+// The id that a launcher gives to all ranks of one launch, or nothing.
+inline Name LauncherId() {
+  Name id;
+  const std::string_view torchrun = Variable("TORCHELASTIC_RUN_ID");
+  if (!torchrun.empty() && torchrun != "none") {
+    id.Assign("torchrun-", torchrun);
+  } else if (!Variable("SLURM_STEP_ID").empty() && Variable("SLURM_STEP_NUM_TASKS") != "1" &&
+             Variable("SLURM_PTY_PORT").empty()) {
+    // A batch script or an interactive step runs one job after another under a single id, so those do not count.
+    id.Assign("slurm-", Variable("SLURM_JOB_ID"), ".", Variable("SLURM_STEP_ID"));
+  } else if (!Variable("PMIX_NAMESPACE").empty()) {
+    id.Assign("mpi-", Variable("PMIX_NAMESPACE"));
+  } else if (!torchrun.empty() && Variable("LOCAL_WORLD_SIZE") == Variable("WORLD_SIZE")) {
+    // The agent's log directory, before /attempt_N/RANK/error.json, is new for each launch.
+    const std::string_view log = Variable("TORCHELASTIC_ERROR_FILE");
+    id.Assign("torchrun-", Hex{MixText(0, Head(log, log.rfind("/attempt_")))});
+  } else if (!torchrun.empty()) {
+    id.Assign("torchrun-", Variable("MASTER_ADDR"), "-", Variable("MASTER_PORT"));
+  }
+  return id;
+}
+
+// Inner launchers come first: torchrun under srun has one SLURM_PROCID for all its ranks.
+inline int32_t Rank() {
+  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"}) {
+    if (const int64_t rank = LeadingNumber(Variable(name), -1); rank >= 0) return static_cast<int32_t>(rank);
+  }
+  if (Variable("SLURM_STEP_ID").empty() || Variable("SLURM_STEP_NUM_TASKS") == "1") return -1;
+  return static_cast<int32_t>(LeadingNumber(Variable("SLURM_PROCID"), -1));
+}
+
+// The host's name and pid namespace: the processes that one collector can see.
+inline Name HostKey() {
+  utsname system{};
+  uname(&system);
+  std::array<char, 64> link{};
+  [[maybe_unused]] const auto length = readlink("/proc/self/ns/pid", link.data(), link.size() - 1);
+  Name key;
+  AppendFileSafe(key, system.nodename);
+  key.Append("-", LeadingNumber(After(link.data(), std::strlen("pid:[")), 0));
+  return key;
+}
+
+}  // namespace memcreep::ledger

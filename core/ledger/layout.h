@@ -1,0 +1,201 @@
+// The ledger: one shared file mapping per watched process. The shim writes it, the collector reads it, and the kernel
+// keeps it when the process is killed. It holds state, not events, so nothing can be dropped between two readings.
+//
+// The file is sparse: a Header, then sections at fixed offsets. Only the first `committed` bytes of a section have
+// disk behind them, and nobody touches the rest. All zeroes is the empty state of every structure.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace memcreep::ledger {
+
+inline constexpr uint64_t kMagic = 0x313047444c43'4d00;  // "\0MCLDG01": the last two bytes are the version.
+inline constexpr size_t kPageBytes = 4096;
+
+using StackId = uint32_t;   // Index of a Node plus one. 0 is the empty stack.
+using StringId = uint32_t;  // Offset of a String in units of 8 bytes, plus one. 0 is the empty string.
+
+enum class Kind : uint8_t { kHeap, kPython, kMapping, kThread, kAllocatorMapping, kPythonArena, kFileMapping };
+
+// What the shim could not do. Bits of Header::troubles.
+enum Trouble : uint32_t {
+  kDiskFull = 1U << 0,
+  kTableFull = 1U << 1,
+  kPeriodRaised = 1U << 2,
+  kUnknownPython = 1U << 3,
+  kPythonAllocatorReplaced = 1U << 4,
+  kMallocNotHooked = 1U << 5,
+  kNoCollector = 1U << 6,
+  kRecordingLost = 1U << 7,  // Set by the collector, which has no terminal, for the shim to say.
+  kMarksThinned = 1U << 8,
+};
+
+// A stack is a path in a tree of frames, from its innermost Node to the root. Nodes never change once published, and
+// a parent's id is lower than its child's.
+struct Node {
+  uint32_t next;  // Hash chain.
+  StackId parent;
+  StringId place;  // Native: the module's path. Python: the file.
+  StringId name;   // Native: the build id, in hexadecimal. Python: the function.
+  uint32_t where;  // Native: the address in the module's file. Python: the line.
+  uint32_t is_python;
+};
+
+// `length` bytes follow.
+struct String {
+  uint32_t next;  // Hash chain.
+  uint32_t length;
+};
+inline constexpr size_t kMaxStringBytes = 1024;
+
+// Estimated block counts are fractions, so they are kept in fixed point.
+inline constexpr uint64_t kOneBlock = 256;
+
+// One thread's counts for one stack. Only the thread that holds slot `owner` writes them.
+struct alignas(64) Counter {
+  uint32_t next;  // Hash chain.
+  StackId stack;
+  uint32_t owner;
+  Kind kind;
+  std::atomic<uint64_t> made_bytes, made_blocks, freed_bytes, freed_blocks;
+};
+
+struct Sample {
+  uint64_t size;
+  uint64_t weight;  // The bytes that this sample stands for: size / p.
+  StackId stack;
+  uint32_t forks_before : 24;  // Header::forks at its birth, so that a child is blamed only for what it inherited.
+  Kind kind : 8;
+};
+
+inline constexpr size_t kBucketSlots = 16;
+inline constexpr uint64_t kSlotBeingWritten = 1;
+struct Bucket {
+  std::array<std::atomic<uint64_t>, kBucketSlots> addresses;  // 0 is free.
+  std::array<Sample, kBucketSlots> samples;
+};
+
+// The live samples lie in levels, each four times the one before.
+inline constexpr size_t kSampleLevels = 7;
+constexpr size_t BucketsInLevel(size_t level) { return size_t{16} << (2 * level); }
+constexpr size_t BucketsBeforeLevel(size_t level) { return (BucketsInLevel(level) - BucketsInLevel(0)) / 3; }
+
+// A live range of addresses from mmap. The record is free while `end` is 0.
+struct Mapping {
+  std::atomic<uint64_t> begin, end;
+  StackId stack;
+  uint32_t forks_before;
+  uint32_t left, right;  // The shim's search tree.
+  Kind kind;
+  bool counts_as_live;
+};
+
+// A thread's slot, which is also the name of its Counter buffer. Free while `holders` is 0.
+struct Thread {
+  enum Holder : uint32_t { kRunning = 1, kCreator = 2, kJoinable = 4 };
+  std::atomic<uint32_t> holders;
+  std::atomic<uint32_t> tid;
+  std::atomic<uint64_t> handle;  // Its pthread_t, which glibc keeps at the top of the stack.
+  uint64_t stack_bytes;          // 0 where the stack is the job's own memory, or unknown.
+  StackId creator;
+  void* (*routine)(void*);
+  void* argument;
+};
+
+enum class MarkKind : uint32_t { kExplicit, kLog, kPhase, kPeak, kWorkerExit };
+
+// A moment at which the process wants a reading. `state` is a futex, and moves along one of these paths:
+//   kWaiting -> kTaken -> kDone     the collector reads while the process waits
+//   kWaiting -> kWriting -> kOwn    it did not come in time, so the process stores its own totals
+struct Mark {
+  enum State : uint32_t { kWriting, kWaiting, kTaken, kDone, kOwn };
+  std::atomic<uint32_t> state;
+  MarkKind kind;
+  uint64_t time_ns;
+  int64_t number;
+  int64_t planned;    // The 10 of "Epoch 4/10", or 0.
+  uint64_t sequence;  // Hash of the words before the number.
+  uint64_t write;     // Serial number of the write that held the line.
+  StringId label;     // A phase's name.
+  uint32_t totals_count;
+  uint64_t totals_begin;
+  uint64_t anon_kib, file_kib, shmem_kib, swap_kib, page_tables_kib;
+};
+
+// One Counter's balance at a Mark.
+struct Total {
+  StackId stack;
+  Kind kind;
+  int64_t bytes, blocks;
+};
+
+// A named file in memory, noted when it is mapped because it may outlive every mapping and descriptor.
+struct Segment {
+  std::atomic<uint64_t> serial;  // Its index plus one, stored last.
+  StackId stack;
+  std::array<char, 244> path;
+};
+
+// Marks, totals and segments are rings: entry i lies at i modulo the capacity.
+enum Section { kNodes, kStrings, kCounters, kThreads, kMappings, kMarks, kTotals, kSegments, kSamples, kSectionCount };
+
+struct SectionShape {
+  size_t entry_bytes, capacity;
+};
+inline constexpr std::array<SectionShape, kSectionCount> kShapes = {{
+    {sizeof(Node), 1 << 19},
+    {sizeof(String), 1 << 19},
+    {sizeof(Counter), 1 << 18},
+    {sizeof(Thread), 1 << 15},
+    {sizeof(Mapping), 1 << 17},
+    {sizeof(Mark), 1 << 14},
+    {sizeof(Total), 1 << 19},
+    {sizeof(Segment), 1 << 10},
+    {sizeof(Bucket), BucketsBeforeLevel(kSampleLevels)},
+}};
+
+struct Header {
+  std::atomic<uint64_t> magic;  // Stored last, once the file is locked and the fields up to `command` are set.
+  uint64_t nonce;
+  uint64_t created_ns;
+  uint64_t period;
+  uint32_t pid, parent_pid;
+  uint32_t forked;  // This image came from fork, not from exec. The next four fields are then set where known.
+  uint64_t parent_nonce;
+  StackId fork_stack;  // In the parent's ledger.
+  uint32_t fork_serial;
+  uint64_t anon_kib_at_fork;
+  uint64_t private_begin, private_end;  // The shim's own anonymous memory.
+  int32_t rank;                         // -1 outside a distributed job.
+  std::array<char, 32> allocator;
+  std::array<char, 1024> directory;
+  std::array<char, 1024> command;  // Arguments, separated by spaces.
+
+  std::atomic<uint32_t> troubles;
+  std::atomic<uint32_t> exit_status;  // kExited, or'ed with the status, once exit or _exit has been called.
+  std::atomic<uint32_t> forks;
+  std::atomic<uint64_t> dropped;
+  alignas(64) std::atomic<uint64_t> live_bytes;
+  std::atomic<uint64_t> live_samples;
+  std::atomic<uint64_t> high_water;                                   // Of live_bytes, since the last epoch mark.
+  alignas(64) std::array<std::atomic<uint64_t>, kSectionCount> used;  // In entries.
+  std::array<std::atomic<uint64_t>, kSectionCount> committed;         // In bytes.
+};
+inline constexpr uint32_t kExited = 1U << 8;
+static_assert(sizeof(Header) <= kPageBytes);
+
+constexpr size_t RoundUp(size_t value, size_t unit) { return (value + unit - 1) / unit * unit; }
+constexpr size_t SectionBytes(size_t section) {
+  return RoundUp(kShapes[section].entry_bytes * kShapes[section].capacity, kPageBytes);
+}
+inline constexpr auto kSectionOffsets = [] {
+  std::array<size_t, kSectionCount + 1> offsets{kPageBytes};
+  for (size_t i = 0; i < kSectionCount; ++i) offsets[i + 1] = offsets[i] + SectionBytes(i);
+  return offsets;
+}();
+inline constexpr size_t kFileBytes = kSectionOffsets[kSectionCount];
+
+}  // namespace memcreep::ledger

@@ -1,0 +1,91 @@
+// Reads a ledger that may be changing, half written by a killed process, or damaged. Nothing in it is trusted: every
+// index is checked against the bytes at hand.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "core/ledger/layout.h"
+
+namespace memcreep::ledger {
+
+struct LiveSample {
+  uint64_t address;
+  Sample sample;
+};
+
+class View {
+ public:
+  // `bytes` must be aligned like a page. Only the header and the marks' states are ever written through a View.
+  explicit View(std::span<std::byte> bytes) : bytes_(bytes) {}
+
+  bool IsValid() const {
+    return bytes_.size() >= kPageBytes && header().magic.load(std::memory_order_acquire) == kMagic;
+  }
+  Header& header() const { return *reinterpret_cast<Header*>(bytes_.data()); }
+
+  // The entries of a section that are in use. For a ring that has wrapped, that is all of it.
+  template <typename Entry>
+  std::span<Entry> Entries(Section section) const {
+    const size_t offset = std::min(kSectionOffsets[section], bytes_.size());
+    const size_t backed = std::min({header().committed[section].load(std::memory_order_acquire), bytes_.size() - offset,
+                                    kShapes[section].capacity * sizeof(Entry)});
+    const size_t used = section == kSamples ? SIZE_MAX : header().used[section].load(std::memory_order_acquire);
+    const size_t count = std::min(backed / sizeof(Entry), used);
+    return {count == 0 ? nullptr : reinterpret_cast<Entry*>(bytes_.data() + offset), count};
+  }
+
+  // Entry `index` of a ring, or null if it has been overwritten or never was.
+  template <typename Entry>
+  Entry* InRing(Section section, uint64_t index) const {
+    const uint64_t used = header().used[section].load(std::memory_order_acquire);
+    const size_t slot = index % kShapes[section].capacity;
+    const std::span<Entry> entries = Entries<Entry>(section);
+    return index < used && used - index <= kShapes[section].capacity && slot < entries.size() ? &entries[slot]
+                                                                                              : nullptr;
+  }
+
+  // The oldest index, not below `from`, that a ring still holds.
+  uint64_t OldestInRing(Section section, uint64_t from) const {
+    const uint64_t used = header().used[section].load(std::memory_order_acquire);
+    return std::max(from, used - std::min<uint64_t>(used, kShapes[section].capacity));
+  }
+
+  std::string_view Text(StringId id) const {
+    const std::span<const String> strings = Entries<const String>(kStrings);
+    if (id == 0 || id > strings.size()) return {};
+    const size_t room = std::min((strings.size() - id) * sizeof(String), kMaxStringBytes);
+    return {reinterpret_cast<const char*>(strings.data() + id), std::min<size_t>(strings[id - 1].length, room)};
+  }
+
+  std::vector<LiveSample> Samples() const {
+    constexpr uint64_t kLargest = uint64_t{1} << 47;
+    std::vector<LiveSample> live;
+    for (const Bucket& bucket : Entries<const Bucket>(kSamples)) {
+      for (size_t slot = 0; slot < kBucketSlots; ++slot) {
+        const uint64_t address = bucket.addresses[slot].load(std::memory_order_acquire);
+        if (address <= kSlotBeingWritten) continue;
+        const Sample sample = bucket.samples[slot];
+        std::atomic_thread_fence(std::memory_order_acquire);
+        // The slot may have been given to another block while it was copied.
+        if (bucket.addresses[slot].load(std::memory_order_relaxed) != address) continue;
+        if (sample.size != 0 && sample.size <= sample.weight && sample.weight < kLargest)
+          live.push_back({address, sample});
+      }
+    }
+    return live;
+  }
+
+ private:
+  std::span<std::byte> bytes_;
+};
+
+template <size_t kSize>
+std::string_view Terminated(const std::array<char, kSize>& text) {
+  return {text.data(), strnlen(text.data(), kSize)};
+}
+
+}  // namespace memcreep::ledger

@@ -1,0 +1,81 @@
+#include "preload/ledger_file.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include <cerrno>
+
+#include "core/ledger/directory.h"
+#include "preload/os.h"
+
+namespace memcreep::shim {
+
+using ledger::kFileBytes;
+using ledger::kPageBytes;
+using os::Syscall;
+
+int LedgerFile::Create(std::string_view directory, uint64_t nonce) {
+  if (os::Limit(RLIMIT_FSIZE) < kFileBytes) return EFBIG;
+  path_.Assign(directory, "/", os::Pid(), "-", ledger::Hex{nonce}, ledger::kLedgerSuffix);
+  const int64_t fd = Syscall(SYS_openat, AT_FDCWD, path(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+  if (fd < 0) return static_cast<int>(-fd);
+
+  int64_t result = Syscall(SYS_flock, fd, LOCK_EX | LOCK_NB);
+  if (result >= 0) result = Syscall(SYS_ftruncate, fd, kFileBytes);
+  if (result >= 0) result = Syscall(SYS_mmap, 0, kFileBytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  Syscall(SYS_close, fd);
+  if (result >= 0) {
+    base_ = reinterpret_cast<std::byte*>(result);
+    // Respectively: a child must not keep its parent's lock, holes are not worth reading ahead, and nor are they
+    // worth a place in the job's core dump.
+    for (const int advice : {MADV_DONTFORK, MADV_RANDOM, MADV_DONTDUMP})
+      Syscall(SYS_madvise, base_, kFileBytes, advice);
+    result = -Back(0, kPageBytes);
+    if (result < 0) Syscall(SYS_munmap, base_, kFileBytes);
+  }
+  if (result < 0) Syscall(SYS_unlinkat, AT_FDCWD, path(), 0);
+  return static_cast<int>(-result);
+}
+
+std::optional<uint32_t> LedgerFile::Append(ledger::Section section, size_t count) {
+  const uint64_t first = header().used[section].fetch_add(count, std::memory_order_relaxed);
+  if (!Commit(section, first + count)) return std::nullopt;
+  return static_cast<uint32_t>(first);
+}
+
+bool LedgerFile::Grow(ledger::Section section, size_t bytes) {
+  if (bytes > ledger::kShapes[section].capacity * ledger::kShapes[section].entry_bytes) {
+    Note(ledger::kTableFull);
+    return false;
+  }
+  if ((header().troubles.load(std::memory_order_relaxed) & ledger::kDiskFull) != 0) return false;
+  std::atomic<uint64_t>& committed = header().committed[section];
+  uint64_t have = committed.load(std::memory_order_acquire);
+  if (have >= bytes) return true;
+  const uint64_t want =
+      std::min(ledger::RoundUp(std::max(bytes, have + have / 8), kPageBytes), ledger::SectionBytes(section));
+  if (Back(ledger::kSectionOffsets[section] + have, want - have) != 0) {
+    Note(ledger::kDiskFull);
+    return false;
+  }
+  while (have < want && !committed.compare_exchange_weak(have, want, std::memory_order_acq_rel)) {
+  }
+  return true;
+}
+
+// Writing to a hole on a full disk raises SIGBUS, so the disk is claimed first.
+int LedgerFile::Back(size_t offset, size_t bytes) const {
+  constexpr int kPopulateWrite = 23;
+  int64_t result = Syscall(SYS_madvise, base_ + offset, bytes, kPopulateWrite);
+  if (result != -EINVAL) return result == 0 ? 0 : ENOSPC;
+  // Before Linux 5.14 this takes a descriptor for a moment.
+  const int64_t fd = Syscall(SYS_openat, AT_FDCWD, path(), O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+  if (fd < 0) return static_cast<int>(-fd);
+  result = Syscall(SYS_fallocate, fd, FALLOC_FL_KEEP_SIZE, offset, bytes);
+  Syscall(SYS_close, fd);
+  return static_cast<int>(-result);
+}
+
+}  // namespace memcreep::shim

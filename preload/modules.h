@@ -1,0 +1,35 @@
+// Finds the loaded module that holds an address, without the loader's lock: dl_iterate_phdr would deadlock against
+// dlopen, and after a fork.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "core/ledger/text.h"
+
+namespace memcreep::shim {
+
+struct Module {
+  uintptr_t begin = 0, end = 0;
+  uintptr_t bias = 0;
+  uintptr_t eh_frame_header = 0;
+  const char* name = "";  // As the loader has it: empty for the executable, and possibly relative.
+
+  bool Holds(uintptr_t address) const { return address - begin < end - begin; }
+};
+
+// Call once, where dlsym is safe.
+void PrepareModules();
+
+std::optional<Module> FindModule(uintptr_t address);
+std::optional<Module> FindModuleInLinkMap(uintptr_t address);  // What FindModule does before glibc 2.35.
+
+template <typename Function>
+Module ModuleOf(Function* function) {
+  return FindModule(reinterpret_cast<uintptr_t>(function)).value_or(Module{});
+}
+
+void AppendPath(const Module& module, ledger::Path& path);
+ledger::Text<96> BuildId(const Module& module);
+
+}  // namespace memcreep::shim

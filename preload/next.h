@@ -1,0 +1,103 @@
+// The definitions that the hooks forward to. A job on jemalloc stays on jemalloc.
+#pragma once
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <sys/types.h>
+#include <sys/uio.h>
+
+#include <atomic>
+#include <cstddef>
+#include <type_traits>
+
+#define MEMCREEP_HOOK [[gnu::visibility("default")]]
+
+namespace memcreep::shim {
+
+template <typename Pointer>
+bool Lookup(void* scope, const char* name, Pointer& result) {
+  void* found = dlsym(scope, name);
+  result = reinterpret_cast<Pointer>(found);
+  return found != nullptr;
+}
+
+// A function pointer that starts out at a stub which looks the real one up. So a hook can be called before any
+// constructor has run, and is still a single indirect jump. `Name::kName` is the symbol.
+template <typename Name, typename Signature>
+class Next;
+
+template <typename Name, typename Result, typename... Arguments>
+class Next<Name, Result(Arguments...)> {
+ public:
+  using Function = Result (*)(Arguments...);
+
+  [[gnu::always_inline]] static Result Call(Arguments... arguments) { return function_(arguments...); }
+
+  static Function Resolve() {
+    // Before glibc 2.34, dlsym calls calloc, and copes when it fails.
+    if (function_ == Stub && !resolving_) {
+      resolving_ = true;
+      Function found = nullptr;
+      if (Lookup(RTLD_NEXT, Name::kName, found)) function_ = found;
+      resolving_ = false;
+    }
+    return function_ == Stub ? nullptr : function_;
+  }
+
+ private:
+  static Result Stub(Arguments... arguments) {
+    const Function found = Resolve();
+    return found != nullptr ? found(arguments...) : Result();
+  }
+
+  // The shim's constructor resolves all of these. Racing threads before that would store the same value.
+  static inline Function function_ = Stub;
+  static inline thread_local bool resolving_ = false;
+};
+
+#define MEMCREEP_NEXT(name, ...)                \
+  struct name##_symbol {                        \
+    static constexpr const char* kName = #name; \
+  };                                            \
+  using name = Next<name##_symbol, __VA_ARGS__>
+
+namespace next {
+MEMCREEP_NEXT(malloc, void*(size_t));
+MEMCREEP_NEXT(calloc, void*(size_t, size_t));
+MEMCREEP_NEXT(realloc, void*(void*, size_t));
+MEMCREEP_NEXT(free, void(void*));
+MEMCREEP_NEXT(posix_memalign, int(void**, size_t, size_t));
+MEMCREEP_NEXT(aligned_alloc, void*(size_t, size_t));
+MEMCREEP_NEXT(memalign, void*(size_t, size_t));
+MEMCREEP_NEXT(valloc, void*(size_t));
+MEMCREEP_NEXT(pvalloc, void*(size_t));
+MEMCREEP_NEXT(mmap, void*(void*, size_t, int, int, int, off_t));
+MEMCREEP_NEXT(munmap, int(void*, size_t));
+MEMCREEP_NEXT(mremap, void*(void*, size_t, size_t, int, void*));
+MEMCREEP_NEXT(write, ssize_t(int, const void*, size_t));
+MEMCREEP_NEXT(writev, ssize_t(int, const iovec*, int));
+MEMCREEP_NEXT(pipe2, int(int*, int));
+MEMCREEP_NEXT(dlclose, int(void*));
+MEMCREEP_NEXT(_exit, void(int));
+MEMCREEP_NEXT(pthread_create, int(pthread_t*, const pthread_attr_t*, void* (*)(void*), void*));
+MEMCREEP_NEXT(pthread_join, int(pthread_t, void**));
+MEMCREEP_NEXT(pthread_detach, int(pthread_t));
+MEMCREEP_NEXT(pthread_tryjoin_np, int(pthread_t, void**));
+MEMCREEP_NEXT(pthread_timedjoin_np, int(pthread_t, void**, const timespec*));
+
+template <typename... Functions>
+void Resolve() {
+  (Functions::Resolve(), ...);
+}
+
+// dlsym takes the loader's lock and clears dlerror, so none of it is left for later.
+inline void ResolveAll() {
+  Resolve<malloc, calloc, realloc, free, posix_memalign, aligned_alloc, memalign, valloc, pvalloc, mmap, munmap, mremap,
+          write, writev, pipe2, dlclose, _exit, pthread_create, pthread_join, pthread_detach, pthread_tryjoin_np,
+          pthread_timedjoin_np>();
+}
+}  // namespace next
+
+#undef MEMCREEP_NEXT
+
+}  // namespace memcreep::shim

@@ -1,0 +1,74 @@
+// The shim's way into the kernel. These are raw system calls: they leave errno alone, are no cancellation points, and
+// pass through nobody's hooks. A failure is a negative errno.
+#pragma once
+
+#include <sys/syscall.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace memcreep::shim::os {
+
+inline int64_t RawSyscall(int64_t number, int64_t a = 0, int64_t b = 0, int64_t c = 0, int64_t d = 0, int64_t e = 0,
+                          int64_t f = 0) {
+  register int64_t r10 asm("r10") = d;
+  register int64_t r8 asm("r8") = e;
+  register int64_t r9 asm("r9") = f;
+  asm volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9) : "rcx", "r11", "memory");
+  return number;
+}
+
+template <typename... Arguments>
+int64_t Syscall(int64_t number, Arguments... arguments) {
+  return RawSyscall(number, (int64_t)arguments...);  // NOLINT(google-readability-casting): integers and pointers.
+}
+
+template <typename T>
+T Load(uintptr_t address) {
+  T value;
+  __builtin_memcpy(&value, reinterpret_cast<const void*>(address), sizeof value);
+  return value;
+}
+
+inline constexpr uint64_t kMillisecond = 1'000'000;
+inline constexpr uint64_t kSecond = 1000 * kMillisecond;
+
+uint64_t NowNs();
+inline uint32_t Pid() { return static_cast<uint32_t>(Syscall(SYS_getpid)); }
+
+// Zeroed private memory, or null.
+void* MapPrivate(size_t bytes);
+
+// Whether reading the range would not fault. Costs a system call per page.
+bool IsReadable(uintptr_t address, size_t bytes);
+
+// Borrows a descriptor, so it is for rare moments only.
+std::string_view ReadFile(const char* path, std::span<char> buffer);
+
+// The number after `key` in the text of /proc/self/status, or 0.
+uint64_t StatusField(std::string_view status, std::string_view key);
+
+// Sleeps while `word`, which another process may share, holds `value`.
+void WaitWhile(const std::atomic<uint32_t>& word, uint32_t value, uint64_t timeout_ns);
+
+// The soft limit on a resource.
+uint64_t Limit(int resource);
+
+// Writes to stderr without raising SIGPIPE or SIGXFSZ.
+void WriteError(std::string_view text);
+
+class SignalsBlocked {
+ public:
+  SignalsBlocked();
+  ~SignalsBlocked();
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+
+ private:
+  uint64_t previous_ = 0;
+};
+
+}  // namespace memcreep::shim::os

@@ -1,0 +1,102 @@
+#include "preload/process_hooks.h"
+
+#include <sys/mman.h>
+
+#include <cstdlib>
+
+#include "preload/next.h"
+#include "preload/python_hooks.h"
+#include "preload/tracker.h"
+#include "preload/unwind_rule.h"
+
+namespace memcreep::shim {
+namespace {
+
+bool kernel_wipes_on_fork = false;
+
+void BeforeFork() {
+  Enter([](Session& session, const Registers& registers) {
+    self.fork_stack = session.stacks.Capture(registers, self.stack);
+    self.fork_serial = session.file.header().forks.fetch_add(1, std::memory_order_relaxed) + 1;
+  });
+  self.paused_unwinder = !self.busy && PauseUnwindLearning();
+  self.parent = self.session;
+}
+
+void AfterFork() {
+  if (self.paused_unwinder) ResumeUnwindLearning();
+  self.paused_unwinder = false;
+}
+
+// The child has one thread, so a descriptor can be borrowed unseen.
+uint64_t AnonymousKib() {
+  std::array<char, 128> buffer;
+  std::string_view fields = os::ReadFile("/proc/self/statm", buffer);
+  const auto next_field = [&] {
+    return ledger::LeadingNumber(fields = ledger::After(fields, fields.find(' ') + 1), 0);
+  };
+  const int64_t resident = next_field();
+  return (resident - next_field()) * (ledger::kPageBytes / 1024);
+}
+
+void InChild() {
+  AfterFork();
+  if (!kernel_wipes_on_fork) os::Syscall(SYS_madvise, &process, sizeof process, MADV_DONTNEED);
+  process.birth = {os::Pid(), self.parent, self.fork_stack, self.fork_serial, AnonymousKib()};
+}
+
+void NoteExit(int status) {
+  Session* session = ExistingSession();
+  // A vfork child shares its parent's ledger.
+  if (session == nullptr || session->file.header().pid != os::Pid()) return;
+  ledger::Header& header = session->file.header();
+  header.exit_status.store(ledger::kExited | (status & 0xff), std::memory_order_release);
+  Enter([&](Session&, const Registers&) {
+    if (PythonAllocatorsWereReplaced()) session->file.Note(ledger::kPythonAllocatorReplaced);
+    if (ledger::IsLocked(settings.place.ledgers.c_str())) return session->marks.MarkWorkerExit();
+    session->file.Note(ledger::kNoCollector);
+    // Nobody will fold this ledger in, and a job can start millions of processes. Only those that tell something stay.
+    if ((!settings.is_first || header.forked != 0) && header.used[ledger::kMarks] == 0) {
+      os::Syscall(SYS_unlinkat, AT_FDCWD, session->file.path(), 0);
+    }
+  });
+}
+
+}  // namespace
+
+void InstallProcessHandlers() {
+  constexpr int kWipeOnFork = 18;
+  kernel_wipes_on_fork = os::Syscall(SYS_madvise, &process, sizeof process, kWipeOnFork) == 0;
+  pthread_atfork(BeforeFork, AfterFork, InChild);
+  on_exit([](int status, void*) { NoteExit(status); }, nullptr);
+}
+
+}  // namespace memcreep::shim
+
+namespace shim = memcreep::shim;
+
+extern "C" {
+
+MEMCREEP_HOOK void _exit(int status) {
+  shim::NoteExit(status);
+  shim::next::_exit::Call(status);
+  __builtin_unreachable();
+}
+
+MEMCREEP_HOOK void _Exit(int status) noexcept { _exit(status); }
+
+// Unlike dlopen, this does not look at who calls it, so it is safe to wrap.
+MEMCREEP_HOOK int dlclose(void* handle) noexcept {
+  const int result = shim::next::dlclose::Call(handle);
+  shim::ForgetCodeAddresses();
+  return result;
+}
+
+// libunwind opens a pipe when it starts, to validate addresses through. The shim never lets it need one.
+MEMCREEP_HOOK int pipe2(int* ends, int flags) noexcept {
+  if (!shim::self.busy) return shim::next::pipe2::Call(ends, flags);
+  errno = EMFILE;
+  return -1;
+}
+
+}  // extern "C"

@@ -1,0 +1,107 @@
+#include "preload/session.h"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+namespace memcreep::shim {
+
+constinit thread_local ThreadState self{};
+constinit Settings settings{};
+constinit ProcessState process{};
+
+namespace {
+
+// Under RLIMIT_AS the shim takes at most a quarter of the room that is left.
+bool HasAddressSpace() {
+  const uint64_t limit = os::Limit(RLIMIT_AS);
+  if (limit == RLIM_INFINITY) return true;
+  std::array<char, 128> buffer;
+  const uint64_t used = ledger::LeadingNumber(os::ReadFile("/proc/self/statm", buffer), 0) * ledger::kPageBytes;
+  return limit > used && (limit - used) / 4 >= ledger::kFileBytes + sizeof(Session);
+}
+
+void FillHeader(Session& session, bool forked) {
+  ledger::Header& header = session.file.header();
+  header.nonce = session.nonce;
+  header.created_ns = os::NowNs();
+  header.period = settings.period;
+  header.pid = os::Pid();
+  header.parent_pid = static_cast<uint32_t>(os::Syscall(SYS_getppid));
+  header.forked = forked ? 1 : 0;
+  header.parent_nonce = process.birth.parent_nonce;
+  header.fork_stack = process.birth.stack;
+  header.fork_serial = process.birth.serial;
+  header.anon_kib_at_fork = process.birth.anon_kib;
+  header.private_begin = reinterpret_cast<uintptr_t>(&session);
+  header.private_end = header.private_begin + sizeof session;
+  header.rank = settings.rank;
+  header.troubles = settings.troubles;
+  std::ranges::copy(ledger::Head(ledger::BaseName(settings.allocator.name), header.allocator.size() - 1),
+                    header.allocator.begin());
+  std::ranges::copy(settings.command.view(), header.command.begin());
+  os::Syscall(SYS_getcwd, header.directory.data(), header.directory.size() - 1);
+  header.magic.store(ledger::kMagic, std::memory_order_release);
+}
+
+const char* DescribeTrouble(uint32_t troubles) {
+  if ((troubles & (ledger::kDiskFull | ledger::kRecordingLost)) != 0) {
+    return "the recording's disk is full or its directory is gone, so the report will be incomplete";
+  }
+  if ((troubles & ledger::kNoCollector) != 0) {
+    return "no collector is answering, so the report will have less detail";
+  }
+  if ((troubles & (ledger::kTableFull | ledger::kPeriodRaised)) != 0) {
+    return "a table of samples is nearly full, so the report will have less detail; try a larger --sample-bytes";
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+int OpenSession(bool forked) {
+  void* memory = HasAddressSpace() ? os::MapPrivate(sizeof(Session)) : nullptr;
+  if (memory == nullptr) return ENOMEM;
+  os::Syscall(SYS_madvise, memory, sizeof(Session), MADV_DONTFORK);
+  auto* session = new (memory) Session(process.filter);
+  session->nonce = ledger::Nonce();
+  if (const int error = session->file.Create(settings.place.ledgers.view(), session->nonce)) {
+    os::Syscall(SYS_munmap, memory, sizeof(Session));
+    return error;
+  }
+  FillHeader(*session, forked);
+  process.session.store(session, std::memory_order_release);
+  return 0;
+}
+
+Session* OpenSessionInChild() {
+  if (process.opening.load(std::memory_order_relaxed)) return nullptr;
+  // A vfork child shares this memory under another pid.
+  if (process.birth.pid != 0 && process.birth.pid != os::Pid()) return nullptr;
+  if (process.opening.exchange(true)) return nullptr;
+  const os::SignalsBlocked blocked;
+  process.opening_stack.Run([] { process.off = OpenSession(true) != 0; });
+  return ExistingSession();
+}
+
+void JoinSession(const Session& session) {
+  if (self.session == session.nonce) return;
+  static constinit std::atomic<uint64_t> joined;
+  self.session = session.nonce;
+  self.slot = 0;
+  const uint64_t seed = settings.seed != 0 ? ledger::Mix(settings.seed, process.birth.serial) : session.nonce;
+  self.random = ledger::Mix(seed, joined.fetch_add(1, std::memory_order_relaxed));
+}
+
+void SayTrouble(Session& session) {
+  const char* trouble = DescribeTrouble(session.file.header().troubles.load(std::memory_order_relaxed));
+  if (trouble == nullptr || session.warned.exchange(true)) return;
+  // Whoever creates this file speaks. Where nobody can, it is left to the first process.
+  const ledger::Path warned(settings.place.ledgers, "/", ledger::kWarnedFile);
+  const int64_t result = os::Syscall(SYS_mknodat, AT_FDCWD, warned.c_str(), S_IFREG | 0600, 0);
+  const bool is_first = settings.is_first && session.file.header().forked == 0;
+  if (result == 0 || (result != -EEXIST && is_first)) {
+    os::WriteError(ledger::Text<256>("memcreep: ", trouble, ". The job goes on.\n").view());
+  }
+}
+
+}  // namespace memcreep::shim

@@ -1,0 +1,37 @@
+// Runs the shim's heavier work on a stack of its own, since the job's may have only a few hundred bytes left.
+//
+// Invariant: a stack belongs to whoever set its flag (acquire) until it clears it (release). The lowest free one is
+// taken, so only as many become resident as threads were ever in here at once.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+
+namespace memcreep::shim {
+
+extern "C" void memcreep_call_on_stack(void* argument, void (*function)(void*), void* top);
+
+template <size_t kCount>
+class SideStacks {
+ public:
+  // Returns false when all are taken. Signals must be blocked: a handler could overflow the stack or jump off it.
+  template <typename Work>
+  bool Run(Work work) {
+    for (size_t i = 0; i < kCount; ++i) {
+      const std::atomic_ref taken(taken_[i]);
+      if (taken.load(std::memory_order_relaxed) || taken.exchange(true, std::memory_order_acquire)) continue;
+      memcreep_call_on_stack(
+          &work, [](void* erased) { (*static_cast<Work*>(erased))(); }, stacks_[i].end());
+      taken.store(false, std::memory_order_release);
+      return true;
+    }
+    return false;
+  }
+
+ private:
+  std::array<bool, kCount> taken_;  // Must start in zeroed memory.
+  alignas(64) std::array<std::array<std::byte, 64 << 10>, kCount> stacks_;
+};
+
+}  // namespace memcreep::shim

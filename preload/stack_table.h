@@ -1,0 +1,47 @@
+// Captures the calling thread's stack, with Python and native frames in call order, and interns it in the ledger.
+#pragma once
+
+#include "preload/intern_index.h"
+#include "preload/ledger_file.h"
+#include "preload/lossy_cache.h"
+#include "preload/python_frames.h"
+#include "preload/unwinder.h"
+
+namespace memcreep::shim {
+
+class StackTable {
+ public:
+  // Deeper stacks lose their outer frames.
+  static constexpr size_t kMaxNativeFrames = 256;
+  static constexpr size_t kMaxPythonFrames = 128;
+
+  explicit StackTable(LedgerFile& file) : file_(file) {}
+
+  // Needs about 24 KiB of stack.
+  ledger::StackId Capture(const Registers& registers, StackBounds bounds);
+
+  ledger::StringId InternString(std::string_view text);
+
+ private:
+  // A frame that is either Python's or native.
+  struct Frame {
+    const PythonFrame* python;
+    uintptr_t address;
+    uint64_t identity() const { return python != nullptr ? python->identity : address; }
+  };
+
+  static size_t Merge(std::span<const NativeFrame> native, std::span<const PythonFrame> python, Frame* merged);
+  ledger::StackId InternFrames(std::span<const Frame> frames, uint64_t salt);
+  ledger::Node Describe(const Frame& frame, uint64_t salt);
+  ledger::StackId InternNode(const ledger::Node& wanted);
+  ledger::Node& node(ledger::StackId id) const { return file_.At<ledger::Node>(ledger::kNodes, id - 1); }
+
+  LedgerFile& file_;
+  LossyCache<1 << 11> stacks_;  // From a whole stack's hash to its id.
+  LossyCache<1 << 11> frames_;  // From a frame's identity to some node that has that frame.
+  LossyCache<1 << 6> modules_;  // From a module's address to its two strings.
+  InternIndex<1 << 15> nodes_;
+  InternIndex<1 << 11> strings_;
+};
+
+}  // namespace memcreep::shim

@@ -1,0 +1,153 @@
+#include "preload/tracker.h"
+
+#include <pthread.h>
+
+#include "preload/sampler.h"
+
+namespace memcreep::shim {
+namespace {
+
+using ledger::Sample;
+using ledger::Thread;
+
+// The table has room for about 1.4 million. From here on, the period doubles for each further step.
+constexpr uint64_t kCrowdedSamples = 900'000;
+constexpr uint64_t kSamplesPerDoubling = 20'000;
+
+pthread_key_t thread_end_key;
+
+uint64_t CurrentPeriod(Session& session) {
+  const uint64_t live = session.file.header().live_samples.load(std::memory_order_relaxed);
+  if (live < kCrowdedSamples) [[likely]]
+    return settings.period;
+  session.file.Note(ledger::kPeriodRaised);
+  return std::max<uint64_t>(settings.period, 64)
+         << std::min<uint64_t>((live - kCrowdedSamples) / kSamplesPerDoubling + 1, 16);
+}
+
+void DrawCountdown(Session& session) {
+  self.period = CurrentPeriod(session);
+  self.countdown = DrawGap(self.random, self.period);
+}
+
+Amount AmountOf(const Sample& sample) { return {sample.weight, sample.weight * ledger::kOneBlock / sample.size}; }
+
+void Insert(Session& session, uintptr_t address, const Sample& sample) {
+  ledger::Header& header = session.file.header();
+  if (!session.live.Insert(address, sample)) {
+    header.dropped.fetch_add(1, std::memory_order_relaxed);
+    return;
+  }
+  header.live_samples.fetch_add(1, std::memory_order_relaxed);
+  AddLiveBytes(session, sample.weight);
+  Count(session, sample.stack, sample.kind, AmountOf(sample), false);
+}
+
+std::optional<Sample> Remove(Session& session, uintptr_t address) {
+  const std::optional<Sample> sample = session.live.Remove(address);
+  if (!sample) return sample;
+  session.file.header().live_samples.fetch_sub(1, std::memory_order_relaxed);
+  session.file.header().live_bytes.fetch_sub(sample->weight, std::memory_order_relaxed);
+  Count(session, sample->stack, sample->kind, AmountOf(*sample), true);
+  return sample;
+}
+
+void GiveSlotBack(Session& session) {
+  session.counters.thread(self.slot - 1).tid.store(0, std::memory_order_relaxed);
+  session.counters.ReleaseSlot(self.slot - 1, Thread::kRunning);
+  self.slot = 0;
+}
+
+void OnThreadEnd(void* /*unused*/) {
+  const Busy busy;
+  self.exiting = true;
+  Session* session = ExistingSession();
+  if (session == nullptr || self.session != session->nonce || self.slot == 0) return;
+  const Thread& thread = session->counters.thread(self.slot - 1);
+  if (thread.stack_bytes != 0) {
+    Count(*session, thread.creator, ledger::Kind::kThread, {thread.stack_bytes, ledger::kOneBlock}, true);
+  }
+  GiveSlotBack(*session);
+}
+
+}  // namespace
+
+void* RecordBlock(void* block, size_t size, ledger::Kind kind) {
+  ++self.records;
+  const uint64_t drawn_with = self.period;
+  self.countdown = self.period = 0;
+  if (self.busy) return block;
+  const Busy busy;
+  Session* session = CurrentSession();
+  if (session == nullptr) {
+    if (process.off.load(std::memory_order_relaxed)) self.countdown = UINT64_MAX;
+    return block;
+  }
+  JoinSession(*session);
+  DrawCountdown(*session);
+  const uint64_t period = drawn_with != 0 ? drawn_with : self.period;
+  // A countdown that was never drawn proves nothing, so the block is tried against the fresh one.
+  if (drawn_with == 0) {
+    if (!IsDue(size)) return block;
+    DrawCountdown(*session);
+  }
+  if (block == nullptr) return block;
+
+  OnSideStack(*session, [&](const Registers& registers) {
+    const auto address = reinterpret_cast<uintptr_t>(block);
+    // An allocator's own functions, such as jemalloc's dallocx, free behind the hooks' back.
+    if (MayBeSampled(block)) Remove(*session, address);
+    Insert(*session, address,
+           {size, SampleWeight(size, period), session->stacks.Capture(registers, self.stack),
+            session->file.header().forks.load(std::memory_order_relaxed) & 0xffffff, kind});
+  });
+  return block;
+}
+
+std::optional<Sample> ForgetBlock(void* block) {
+  Session* session = ExistingSession();
+  if (session == nullptr || self.busy) return std::nullopt;
+  const Busy busy;
+  JoinSession(*session);
+  if (session->marks.IsPeak(session->file.header().live_bytes.load(std::memory_order_relaxed))) [[unlikely]] {
+    OnSideStack(*session, [&](const Registers&) { session->marks.MarkPeak(); });
+  }
+  return Remove(*session, reinterpret_cast<uintptr_t>(block));
+}
+
+void RestoreBlock(void* block, const Sample& sample) {
+  Enter([&](Session& session, const Registers&) { Insert(session, reinterpret_cast<uintptr_t>(block), sample); });
+}
+
+void Count(Session& session, ledger::StackId stack, ledger::Kind kind, Amount amount, bool freed) {
+  if (self.slot == 0) {
+    const std::optional<uint32_t> slot = session.counters.ClaimSlot(Thread::kRunning);
+    if (!slot) return;
+    Thread& thread = session.counters.thread(*slot);
+    thread.handle = thread.stack_bytes = thread.creator = 0;
+    AdoptSlot(*slot);
+  }
+  session.counters.Count(self.slot - 1, stack, kind, amount, freed);
+  // Its key's destructor may not be called again.
+  if (self.exiting && session.counters.thread(self.slot - 1).handle == 0) GiveSlotBack(session);
+}
+
+void AddLiveBytes(Session& session, uint64_t bytes) {
+  ledger::Header& header = session.file.header();
+  const uint64_t live = header.live_bytes.fetch_add(bytes, std::memory_order_relaxed) + bytes;
+  // A race can lose a little of the mark, which only moves a trigger.
+  if (live > header.high_water.load(std::memory_order_relaxed))
+    header.high_water.store(live, std::memory_order_relaxed);
+}
+
+void PrepareThreadSlots() {
+  // glibc allocates for keys from the 32nd on. Without a key, finished threads just keep their slots.
+  if (pthread_key_create(&thread_end_key, OnThreadEnd) != 0) thread_end_key = UINT32_MAX;
+}
+
+void AdoptSlot(uint32_t slot) {
+  self.slot = slot + 1;
+  if (!self.exiting && thread_end_key < 32) pthread_setspecific(thread_end_key, &self);
+}
+
+}  // namespace memcreep::shim
