@@ -1,0 +1,164 @@
+#include "core/analyze/analyze.h"
+
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "core/analyze/ending.h"
+#include "core/analyze/forecast.h"
+#include "core/analyze/growth.h"
+#include "core/analyze/levels.h"
+#include "core/analyze/merge.h"
+#include "core/analyze/notices.h"
+#include "core/analyze/oversubscription.h"
+#include "core/ledger/layout.h"
+
+namespace memcreep {
+namespace {
+
+const Balance* Pointer(const std::optional<Balance>& balance) { return balance ? &*balance : nullptr; }
+
+Diagnosis Diagnose(const Scope& scope, const Balance* opening, const Balance* startup_peak, bool was_watched) {
+  Diagnosis diagnosis = DiagnoseGrowth(scope);
+  if (!was_watched) return {.growth = diagnosis.growth};
+  DiagnoseLevels(scope, opening, startup_peak, diagnosis);
+  return diagnosis;
+}
+
+// Epochs are used if there are enough to judge, or if time slices would be too few as well.
+void CutStories(std::vector<Story>& stories, StackCatalog& catalog, Report& report) {
+  const Story& lead = stories[0];
+  const double slice_seconds = std::max(1.0, std::floor(lead.seconds() / 24));
+  const size_t begun = lead.boundaries.list.size();
+  const bool by_epoch = begun > kLeastFloors || (begun > 0 && CountSliceFloors(lead, slice_seconds) < kLeastFloors);
+  for (Story& story : stories) {
+    const bool follows = by_epoch && story.boundaries.list.size() >= std::min(begun, kLeastFloors + 1);
+    CutStory(story, follows ? std::nullopt : std::optional(slice_seconds), catalog, report);
+  }
+}
+
+// Fills in what belongs to one host: its ranks, its forecast and its ending.
+Ending TellHost(Story& story, const Question& question, StackCatalog& catalog, Report& report) {
+  const auto diagnose = [&](const Scope& scope) {
+    return Diagnose(scope, Pointer(story.opening), Pointer(story.startup_peak), WasWatched(story));
+  };
+  std::set<int> ranks;
+  for (const uint64_t main : story.roles.mains) {
+    if (const auto rank = report.groups[report.processes[story.roles.index.at(main)].group].rank) ranks.insert(*rank);
+  }
+  for (const int rank : ranks) {
+    report.ranks.push_back({rank, story.host->host.name(), diagnose(Scope(report, story.epochs, story.source, rank))});
+  }
+  Ending ending = DescribeEnding(story, LimitOf(*story.host, question).limit_bytes, catalog, report);
+  const Scope whole(report, story.epochs, story.source, std::nullopt);
+  report.hosts.push_back({story.host->host.name(), std::move(story.timeline),
+                          MakeForecast(story, whole, DiagnoseGrowth(whole), ending, question)});
+  AddNotices(story, report);
+  return ending;
+}
+
+int Gravity(const Ending& ending) {
+  constexpr std::array kOrder = {EndingKind::kExited, EndingKind::kUnknown, EndingKind::kSignalled,
+                                 EndingKind::kRunning, EndingKind::kOomKilled};
+  return 4 * static_cast<int>(std::ranges::find(kOrder, ending.kind) - kOrder.begin()) + (ending.victim ? 2 : 0) +
+         (ending.status != 0 ? 1 : 0);
+}
+
+void DescribeJob(const Story& lead, Report& report) {
+  const HostRecording& host = *lead.host;
+  report.seconds = lead.seconds();
+  report.started_unix_ns = host.host.wall_ns();
+  if (!lead.roles.mains.empty()) {
+    const journal::Process& main = host.processes.at(lead.roles.mains[0]);
+    report.command = main.command();
+    report.directory = main.directory();
+    report.sample_bytes = main.period();
+  } else if (!host.launches.empty()) {
+    report.command = host.launches.begin()->second.command();
+  }
+}
+
+void TellJob(std::vector<Story>& stories, StackCatalog& catalog, Report& report) {
+  Story& lead = stories[0];
+  std::vector<const Story*> aligned;
+  for (const Story& story : stories) {
+    if (story.source == lead.source || (story.source != EpochSource::kTime && lead.source != EpochSource::kTime)) {
+      if (!story.epochs.empty() || &story == &lead) aligned.push_back(&story);
+    }
+  }
+  if (aligned.size() < stories.size()) {
+    report.notices.emplace_back(
+        "Some hosts have no epochs. They are left out of the job's table, and their ranks are judged on time slices.");
+  }
+  report.epoch_source = lead.source;
+  report.epochs = aligned.size() == 1 ? std::move(lead.epochs) : MergeEpochs(aligned);
+  for (const Story* story : std::span(aligned).subspan(1)) {
+    for (const auto member : {&Story::opening, &Story::startup_peak, &Story::last}) {
+      if (lead.*member && story->*member) AddBalance(*(lead.*member), *(story->*member));
+    }
+  }
+  report.opening = lead.opening;
+  report.last = lead.last;
+  const Balance* peak = Pointer(lead.startup_peak);
+  for (const Epoch& epoch : report.epochs) {
+    if (peak != nullptr && epoch.peak.total() <= peak->total()) continue;
+    peak = &epoch.peak;
+    report.peak_epoch = lead.source == EpochSource::kTime ? lead.EpochAt(peak->seconds) : epoch.number;
+  }
+  if (peak != nullptr) report.peak = *peak;
+
+  const Scope scope(report, report.epochs, report.epoch_source, std::nullopt);
+  report.diagnosis = Diagnose(scope, Pointer(report.opening), Pointer(lead.startup_peak), WasWatched(lead));
+  if (!WasWatched(lead)) {
+    report.why_inconclusive = "the shim did not load";
+  } else if (report.diagnosis.verdict == Verdict::kInconclusive) {
+    report.why_inconclusive =
+        absl::StrCat("a verdict needs ", kLeastFloors + 1, " epochs, or about ", kLeastFloors + 2, " seconds");
+  }
+  CompareRanks(report);
+  for (const Story& story : stories) {
+    if (auto finding = FindOversubscription(story, catalog, report)) {
+      report.diagnosis.findings.push_back(std::move(*finding));
+      break;
+    }
+  }
+}
+
+}  // namespace
+
+Report Analyze(const Recording& recording, const Question& question) {
+  Report report{.recording = recording.path, .is_damaged = recording.damaged, .notices = recording.notices};
+  StackCatalog catalog(recording, report);
+  std::vector<Story> stories;
+  for (const auto& [key, host] : recording.hosts) {
+    if (!host.processes.empty() || !host.launches.empty()) stories.push_back(BeginStory(host, catalog, report));
+  }
+  if (stories.empty()) {
+    report.why_inconclusive = "no process was recorded";
+    return report;
+  }
+  std::ranges::stable_sort(stories, std::greater(), [](const Story& story) {
+    return std::tuple(story.boundaries.is_relayed ? 0 : story.boundaries.list.size(), WasWatched(story),
+                      !story.tallies.empty());
+  });
+  CutStories(stories, catalog, report);
+  DescribeJob(stories[0], report);
+  for (Story& story : stories) {
+    Ending ending = TellHost(story, question, catalog, report);
+    if (&story == stories.data() || Gravity(ending) > Gravity(report.ending)) report.ending = std::move(ending);
+  }
+  report.forecast =
+      std::ranges::min(report.hosts, {}, [](const Host& host) {
+        return std::pair(host.forecast.seconds_to_limit.value_or(INFINITY), -host.forecast.needed_bytes.value_or(0));
+      }).forecast;
+  TellJob(stories, catalog, report);
+
+  // In a fixed order, so that the same recording always gives the same report.
+  for (const auto& [id, made] : std::map<uint64_t, Allocated>(recording.churn.begin(), recording.churn.end())) {
+    const StackIndex index = catalog.Stack(id);
+    report.stacks[index].allocated_bytes = static_cast<int64_t>(made.bytes & INT64_MAX);
+    report.stacks[index].allocated_blocks = static_cast<double>(made.blocks) / ledger::kOneBlock;
+  }
+  return report;
+}
+
+}  // namespace memcreep

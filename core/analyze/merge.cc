@@ -1,0 +1,63 @@
+#include "core/analyze/merge.h"
+
+namespace memcreep {
+
+void AddBalance(Balance& sum, const Balance& more) {
+  sum.is_measured = sum.is_measured && more.is_measured;
+  sum.accounts += more.accounts;
+  sum.groups.insert(sum.groups.end(), more.groups.begin(), more.groups.end());
+  sum.shares.insert(sum.shares.end(), more.shares.begin(), more.shares.end());
+}
+
+std::vector<Epoch> MergeEpochs(const std::vector<const Story*>& stories) {
+  std::vector<Epoch> epochs = stories[0]->epochs;
+  for (Epoch& epoch : epochs) {
+    for (const Story* story : std::span(stories).subspan(1)) {
+      const auto same = std::ranges::lower_bound(story->epochs, epoch.number, {}, &Epoch::number);
+      const bool has_it = same != story->epochs.end() && same->number == epoch.number;
+      if (has_it) AddBalance(epoch.peak, same->peak);
+      if (epoch.floor && has_it && same->floor) {
+        AddBalance(*epoch.floor, *same->floor);
+      } else {
+        epoch.floor.reset();
+      }
+    }
+  }
+  return epochs;
+}
+
+void CompareRanks(Report& report) {
+  if (report.ranks.empty()) return;
+  std::ranges::stable_sort(report.ranks, {}, &Rank::rank);
+  const auto rate_of = [](const Rank& rank) {
+    return rank.diagnosis.verdict == Verdict::kGrowing
+               ? std::max(rank.diagnosis.findings[0].growth.bytes_per_second.value_or(0),
+                          rank.diagnosis.growth.bytes_per_second.value_or(0))
+               : 0;
+  };
+  std::vector<double> rates;
+  std::ranges::transform(report.ranks, std::back_inserter(rates), rate_of);
+  std::ranges::sort(rates);
+  const double usual = rates[(rates.size() - 1) / 2];
+
+  std::vector<Finding>& findings = report.diagnosis.findings;
+  for (Rank& rank : report.ranks) {
+    rank.stands_out = report.ranks.size() > 1 && rate_of(rank) > 3 * usual;
+    for (const Finding& own : rank.diagnosis.findings) {
+      auto same = std::ranges::find_if(findings, [&](const Finding& f) {
+        return f.cause == own.cause && f.site == own.site && f.role == own.role && f.is_growing == own.is_growing;
+      });
+      // One rank's growth can drown in the noise of the whole job.
+      if (same == findings.end() && own.is_growing && findings.size() < 100) {
+        same = findings.insert(std::ranges::find(findings, false, &Finding::is_growing), own);
+        report.diagnosis.verdict = Verdict::kGrowing;
+      }
+      if (same != findings.end()) same->ranks.push_back(rank.rank);
+    }
+  }
+  for (Finding& finding : findings) {
+    if (finding.ranks.size() == report.ranks.size()) finding.ranks.clear();
+  }
+}
+
+}  // namespace memcreep

@@ -1,0 +1,18 @@
+// Joins the hosts of a distributed job. Epochs are matched by number, so the hosts' clocks never matter.
+#pragma once
+
+#include <span>
+
+#include "core/analyze/story.h"
+
+namespace memcreep {
+
+void AddBalance(Balance& sum, const Balance& more);
+
+// The first story's epochs, with the others' memory added. An epoch keeps its floor only if it has one everywhere.
+std::vector<Epoch> MergeEpochs(const std::vector<const Story*>& stories);
+
+// Flags the ranks that differ from the rest, and says of each of the job's findings which ranks have it.
+void CompareRanks(Report& report);
+
+}  // namespace memcreep

@@ -1,0 +1,78 @@
+#include "core/base/system.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <ctime>
+
+namespace memcreep {
+namespace {
+
+int64_t ReadClock(clockid_t clock) {
+  timespec now{};
+  clock_gettime(clock, &now);
+  return now.tv_sec * kSecond + now.tv_nsec;
+}
+
+}  // namespace
+
+UniqueFd OpenAt(int directory, const char* path, int flags) {
+  return UniqueFd(openat(directory, path, flags | O_CLOEXEC | O_NONBLOCK, 0600));
+}
+
+std::optional<std::string> ReadFileAt(int directory, const char* path, size_t limit) {
+  const UniqueFd fd = OpenAt(directory, path);
+  if (!fd) return std::nullopt;
+  std::string content;
+  std::array<char, 64 << 10> buffer;
+  while (content.size() <= limit) {
+    const ssize_t count = read(fd.get(), buffer.data(), buffer.size());
+    if (count == 0) return content;
+    if (count < 0) return std::nullopt;
+    content.append(buffer.data(), count);
+  }
+  errno = EFBIG;
+  return std::nullopt;
+}
+
+std::optional<std::string> ReadFile(const std::filesystem::path& path, size_t limit) {
+  return ReadFileAt(AT_FDCWD, path.c_str(), limit);
+}
+
+bool WriteAll(int fd, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = write(fd, bytes.data(), bytes.size());
+    if (count <= 0) return false;
+    bytes.remove_prefix(count);
+  }
+  return true;
+}
+
+std::vector<std::string> ListAt(int directory, const char* path) {
+  std::vector<std::string> names;
+  const int fd = openat(directory, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  DIR* listing = fd >= 0 ? fdopendir(fd) : nullptr;
+  if (listing == nullptr) return names;
+  while (const dirent* entry = readdir(listing)) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  closedir(listing);
+  return names;
+}
+
+std::vector<std::string> List(const std::filesystem::path& path) { return ListAt(AT_FDCWD, path.c_str()); }
+
+absl::Status ErrnoError(std::string_view what) {
+  const char* reason = std::strerror(errno);
+  return absl::UnavailableError(std::string(what) + ": " + reason);
+}
+
+int64_t MonotonicNs() { return ReadClock(CLOCK_MONOTONIC); }
+int64_t WallNs() { return ReadClock(CLOCK_REALTIME); }
+int64_t OwnCpuNs() { return ReadClock(CLOCK_THREAD_CPUTIME_ID); }
+
+}  // namespace memcreep

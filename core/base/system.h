@@ -1,0 +1,60 @@
+// The few things that the command needs from the operating system everywhere.
+#pragma once
+
+#include <unistd.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+
+namespace memcreep {
+
+inline constexpr int64_t kMillisecond = 1'000'000;
+inline constexpr int64_t kSecond = 1000 * kMillisecond;
+
+class UniqueFd {
+ public:
+  explicit UniqueFd(int fd = -1) : fd_(fd) {}
+  UniqueFd(UniqueFd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  UniqueFd& operator=(UniqueFd other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~UniqueFd() {
+    if (fd_ >= 0) close(fd_);
+  }
+
+  int get() const { return fd_; }
+  explicit operator bool() const { return fd_ >= 0; }
+
+ private:
+  int fd_;
+};
+
+// Opens `path` relative to `directory`. It never waits, even for a named pipe.
+UniqueFd OpenAt(int directory, const char* path, int flags = 0);
+
+// Returns nothing, with errno set, if the file cannot be read or is longer than `limit`.
+std::optional<std::string> ReadFileAt(int directory, const char* path, size_t limit = 256 << 20);
+std::optional<std::string> ReadFile(const std::filesystem::path& path, size_t limit = 256 << 20);
+
+bool WriteAll(int fd, std::string_view bytes);
+
+// The names in a directory, in no order. Empty if it cannot be read.
+std::vector<std::string> ListAt(int directory, const char* path);
+std::vector<std::string> List(const std::filesystem::path& path);
+
+// `what`, followed by the text for errno.
+absl::Status ErrnoError(std::string_view what);
+
+int64_t MonotonicNs();
+int64_t WallNs();
+int64_t OwnCpuNs();
+
+}  // namespace memcreep

@@ -1,0 +1,287 @@
+#include "core/collect/collector.h"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+
+#include <climits>
+#include <csignal>
+
+#include "absl/strings/str_cat.h"
+#include "core/collect/limits.h"
+
+namespace memcreep {
+namespace {
+
+using journal::Reading;
+using ledger::Mark;
+using ledger::MarkKind;
+
+bool IsEpoch(const Mark& mark) { return mark.kind == MarkKind::kExplicit || mark.kind == MarkKind::kLog; }
+
+bool IsMarkedlyAbove(uint64_t bytes, uint64_t before) {
+  return bytes >= before + std::max<uint64_t>(48 << 20, before / 8);
+}
+
+bool IsShmFull(const journal::Limits& limits) { return limits.shm_free_bytes() < limits.shm_bytes() / 20; }
+
+}  // namespace
+
+Collector::Collector(const std::filesystem::path& recording, const std::filesystem::path& ledgers, Clock clock)
+    : clock_(std::move(clock)),
+      started_ns_(clock_()),
+      host_(DescribeHost()),
+      stem_(recording / absl::StrCat(host_.key(), "-", host_.wall_ns() / kMillisecond)),
+      journal_(JournalWriter::Create(stem_.string() + std::string(kJournalSuffix), host_)),
+      tree_(ledgers, host_.key(), interner_),
+      ticks_(stem_.string() + "-", host_),
+      symbols_(stem_.string() + "-symbols-", host_),
+      relay_(recording) {}
+
+int64_t Collector::Step() {
+  tree_.Refresh(clock_());
+  if (Age() >= next_limits_age_) CheckLimits(false);
+  reader_.TakeSegments();
+  ServeMarks();
+  FoldEnded();
+  if (Age() >= next_tick_age_) Tick();
+  Write();
+  tree_.Sweep();
+  symbols_.Poll(Age());
+  return started_ns_ + next_tick_age_;
+}
+
+std::vector<int> Collector::EndSignals() {
+  std::vector<int> fds;
+  for (const Member& member : tree_.members()) {
+    if (member.pidfd) fds.push_back(member.pidfd.get());
+  }
+  return fds;
+}
+
+void Collector::Finish() {
+  ticks_.Flush(record_);
+  KeepChurn();
+  record_.set_finished_ns(clock_());
+  Write();
+  symbols_.Finish();
+}
+
+// A mark that is taken while its process waits is in the state kTaken.
+std::vector<Collector::PendingMark> Collector::TakeMarks() {
+  std::vector<PendingMark> taken;
+  for (Member& member : tree_.members()) {
+    for (const auto& image : member.images) {
+      const ledger::View& view = image->fold.view();
+      uint64_t& next = image->next_mark;
+      for (next = view.OldestInRing(ledger::kMarks, next); Mark* mark = view.InRing<Mark>(ledger::kMarks, next);
+           ++next) {
+        uint32_t state = Mark::kWaiting;
+        const bool claimed = mark->state.compare_exchange_strong(state, image->ended ? Mark::kDone : Mark::kTaken);
+        if (!claimed && state == Mark::kWriting && !image->ended) break;
+        taken.push_back({&member, image.get(), mark, next});
+      }
+    }
+  }
+  std::ranges::stable_sort(taken, {}, [](const PendingMark& pending) { return pending.mark->time_ns; });
+  return taken;
+}
+
+void Collector::ServeMarks() {
+  std::vector<PendingMark> waiting;
+  for (const PendingMark& pending : TakeMarks()) {
+    const Mark& mark = *pending.mark;
+    const auto time = static_cast<int64_t>(mark.time_ns);
+    if (mark.state == Mark::kTaken) {
+      waiting.push_back(pending);
+    } else if (mark.state == Mark::kOwn) {
+      const Reading reading = reader_.OwnTotals(*pending.member, *pending.image, mark);
+      KeepMark(pending, Keep(reading, IsEpoch(mark) ? Reading::BOUNDARY : Reading::HIGH, time));
+    } else {
+      KeepMark(pending, time);
+    }
+    if (record_.readings_size() >= 100) Write();
+  }
+  if (!waiting.empty()) ServeWaiting(waiting);
+}
+
+void Collector::ServeWaiting(const std::vector<PendingMark>& waiting) {
+  // The statuses were read before these processes stopped to wait.
+  tree_.Refresh(clock_());
+  const auto boundary =
+      std::ranges::find_if(waiting, [](const PendingMark& pending) { return IsEpoch(*pending.mark); });
+  const bool at_peak =
+      std::ranges::any_of(waiting, [](const PendingMark& p) { return p.mark->kind == MarkKind::kPeak; });
+  if (boundary != waiting.end()) {
+    // Several ranks or workers may name one epoch, and only one of them will be chosen.
+    const bool repeats = walked_epoch_ == boundary->mark->number;
+    ReadInDetail(Reading::BOUNDARY, repeats ? Schedule::kOptional : Schedule::kEssential);
+    walked_epoch_ = boundary->mark->number;
+    walked_worker_exit_ = walked_worker_exit_ && repeats;
+  } else if (at_peak) {
+    ReadInDetail(Reading::HIGH,
+                 IsMarkedlyAbove(reader_.Gauge(), highest_gauge_) ? Schedule::kEssential : Schedule::kOptional);
+  } else if (!walked_worker_exit_) {
+    walked_worker_exit_ = true;
+    ReadInDetail(Reading::HIGH, worker_exits_walked_++ < 2 ? Schedule::kEssential : Schedule::kOptional);
+  }
+  for (const PendingMark& pending : waiting) KeepMark(pending, last_detailed_ns_);
+  // The journal comes first: once the process goes on, it may be killed together with the collector.
+  Write();
+  for (const PendingMark& pending : waiting) {
+    pending.mark->state = Mark::kDone;
+    syscall(SYS_futex, &pending.mark->state, FUTEX_WAKE, INT_MAX);
+  }
+}
+
+void Collector::KeepMark(const PendingMark& pending, int64_t time_ns) {
+  std::optional<journal::Mark> mark =
+      pending.image->fold.ToJournal(*pending.mark, pending.index, pending.member->process.id());
+  if (!mark) return;
+  pending.member->noteworthy = true;
+  mark->set_time_ns(time_ns);
+  if (IsEpoch(*pending.mark) && pending.member->process.has_rank() && pending.member->process.rank() == 0) {
+    has_rank_zero_ = true;
+    if (pending.mark->state == Mark::kTaken) relay_.Announce(*mark);
+  }
+  *record_.add_marks() = std::move(*mark);
+}
+
+void Collector::FollowRankZero() {
+  const auto is_other_rank = [](const Member& member) { return member.process.rank() > 0; };
+  if (has_rank_zero_ || std::ranges::none_of(tree_.members(), is_other_rank)) return;
+  std::optional<journal::Mark> mark = relay_.Poll();
+  if (!mark) return;
+  ReadInDetail(Reading::BOUNDARY, walked_epoch_ == mark->number() ? Schedule::kOptional : Schedule::kEssential);
+  walked_epoch_ = mark->number();
+  mark->set_time_ns(last_detailed_ns_);
+  *record_.add_marks() = std::move(*mark);
+}
+
+void Collector::FoldEnded() {
+  for (Member& member : tree_.members()) {
+    for (const auto& image : member.images) {
+      if (image->ended) image->fold.AddChurn(churn_);
+    }
+    if (!member.ended) continue;
+    const journal::Process& process = member.process;
+    const bool is_root = process.parent() == 0 && !has_had_root_;
+    const bool vanished = !process.has_status() && process.signal() != SIGTERM && process.signal() != SIGPIPE;
+    has_had_root_ = has_had_root_ || is_root;
+    member.noteworthy = member.noteworthy || is_root || process.troubles() != 0;
+    if (vanished && member.noteworthy) {
+      Keep(reader_.Ledgers(&member), Reading::DEATH, process.ended_ns());
+      CheckLimits(true);
+      ticks_.KeepLastMinute(record_, Age());
+    } else if (is_root ||
+               (member.noteworthy && !process.forked() && process.ended_ns() - process.started_ns() > kSecond)) {
+      Keep(reader_.Ledgers(&member), Reading::EXIT, process.ended_ns());
+      // A job that fails with an error of its own may have run out of /dev/shm.
+      CheckLimits(process.status() != 0);
+    }
+  }
+}
+
+void Collector::Tick() {
+  const int64_t age = Age();
+  next_tick_age_ = age + Schedule::TickInterval(age);
+  FollowRankZero();
+  Reading tick = reader_.Statuses();
+  if (tick.processes().empty()) return;
+  uint64_t gauge = reader_.Gauge();
+  for (journal::ProcessReading& entry : *tick.mutable_processes()) {
+    entry.set_spike_kib(std::exchange(tree_.Find(entry.process())->spike_kib, 0));
+    gauge += entry.spike_kib() * 1024;
+  }
+  tick.set_time_ns(clock_());
+  // A tick in a recent file is of no use without the processes that it names.
+  Write();
+  ticks_.Add(tick, gauge, age, record_);
+
+  if (IsMarkedlyAbove(reader_.Gauge(), highest_gauge_) && schedule_.SinceLastWalk(age) >= 500 * kMillisecond) {
+    ReadInDetail(Reading::HIGH, Schedule::kEssential);
+  } else if (age >= next_detail_age_) {
+    ReadInDetail(Reading::PERIODIC,
+                 schedule_.IsPeriodicWalkDue(age) ? std::optional(Schedule::kOptional) : std::nullopt);
+  }
+  if (age >= next_churn_age_) KeepChurn();
+}
+
+void Collector::ReadInDetail(Reading::Cause cause, std::optional<Schedule::Purpose> walk_for) {
+  const int64_t time = clock_();
+  std::optional<Reading> reading;
+  if (walk_for && schedule_.MayWalk(*walk_for, Age())) {
+    const int64_t cpu = OwnCpuNs();
+    reading = reader_.Walk(time);
+    if (reading->approximate()) reading = reader_.Walk(time);
+    schedule_.Charge(*walk_for, Age(), OwnCpuNs() - cpu);
+  }
+  if (!reading || reading->approximate()) {
+    const bool approximate = reading.has_value();
+    reading = reader_.Ledgers();
+    reading->set_approximate(approximate);
+  }
+  Keep(std::move(*reading), cause, time);
+  highest_gauge_ = std::max(highest_gauge_, reader_.Gauge());
+  if (cause == Reading::PERIODIC) next_detail_age_ = Age() + Schedule::DetailInterval(Age());
+}
+
+// Holdings are differences from the reading before, so the readings' times must keep the journal's order.
+int64_t Collector::Keep(Reading reading, Reading::Cause cause, int64_t time_ns) {
+  reading.set_cause(cause);
+  reading.set_time_ns(last_detailed_ns_ = std::max(time_ns, last_detailed_ns_ + 1));
+  // An epoch's highest tick must not lose to the next epoch's.
+  if (cause == Reading::BOUNDARY) ticks_.Flush(record_);
+  *record_.add_readings() = std::move(reading);
+  return last_detailed_ns_;
+}
+
+void Collector::CheckLimits(bool keep_anyway) {
+  // The job's biggest process may have been moved to a cgroup of its own.
+  const Member* biggest = nullptr;
+  for (const Member& member : tree_.members()) {
+    if (member.ended || !member.status) continue;
+    if (biggest == nullptr || member.status->anon_kib > biggest->status->anon_kib) biggest = &member;
+  }
+  journal::Limits limits = ReadLimits(biggest != nullptr ? biggest->process.pid() : getpid());
+  if (limits.cpus() == 0) limits = ReadLimits(getpid());
+  const bool is_tight = limits.available_bytes() < limits.memory_bytes() / 10;
+  next_limits_age_ = Age() + std::clamp(Age() / 10, 500 * kMillisecond, (is_tight ? 1 : 5) * kSecond);
+  if (keep_anyway || limits.memory_bytes() != limits_.memory_bytes() || limits.oom_kills() != limits_.oom_kills() ||
+      limits.cpus() != limits_.cpus() || IsShmFull(limits) != IsShmFull(limits_) ||
+      is_tight != (limits_.available_bytes() < limits_.memory_bytes() / 10)) {
+    limits.set_time_ns(clock_());
+    *record_.add_limits() = limits_ = limits;
+  }
+}
+
+void Collector::KeepChurn() {
+  next_churn_age_ = Age() + std::max(Age() / 10, 5 * kSecond);
+  for (const auto& [stack, made] : std::exchange(churn_, {})) {
+    journal::Churn& churn = *record_.add_churn();
+    churn.set_stack(stack);
+    churn.set_bytes(made.bytes);
+    churn.set_blocks(made.blocks);
+  }
+}
+
+void Collector::Write() {
+  for (Member& member : tree_.members()) {
+    if (!member.process.directory().empty() && !member.process.forked() && member.noteworthy) {
+      job_directory_ = member.process.directory();
+    }
+    std::string described = member.noteworthy ? member.process.SerializeAsString() : "";
+    if (described == member.journaled_process) continue;
+    member.journaled_process = std::move(described);
+    *record_.add_processes() = member.process;
+  }
+  if (record_.ByteSizeLong() == 0) return;
+  symbols_.Take(record_, job_directory_);
+  if (!journal_.ok() || !journal_->Append(record_) || !journal_->IsHealthy()) {
+    for (Member& member : tree_.members()) {
+      if (LedgerFold* fold = member.ledger()) fold->view().header().troubles |= ledger::kRecordingLost;
+    }
+  }
+  record_ = {};
+}
+
+}  // namespace memcreep

@@ -1,0 +1,76 @@
+// One job's collector on one host: decides what to read and when, and appends it to the journal.
+#pragma once
+
+#include "core/collect/epoch_relay.h"
+#include "core/collect/reader.h"
+#include "core/collect/schedule.h"
+#include "core/collect/symbol_helper.h"
+#include "core/collect/tick_log.h"
+
+namespace memcreep {
+
+class Collector {
+ public:
+  using Clock = std::function<int64_t()>;
+
+  Collector(const std::filesystem::path& recording, const std::filesystem::path& ledgers, Clock clock = MonotonicNs);
+
+  // Does whatever is due, and returns when something next is. Call sooner when a process rings or ends.
+  int64_t Step();
+
+  bool IsJobOver() const { return tree_.IsOver(); }
+
+  // These become readable when a process ends.
+  std::vector<int> EndSignals();
+
+  void Finish();
+
+ private:
+  struct PendingMark {
+    Member* member;
+    Image* image;
+    ledger::Mark* mark;
+    uint64_t index;
+  };
+
+  std::vector<PendingMark> TakeMarks();
+  void ServeMarks();
+  void ServeWaiting(const std::vector<PendingMark>& waiting);
+  void FollowRankZero();
+  void FoldEnded();
+  void Tick();
+  void ReadInDetail(journal::Reading::Cause cause, std::optional<Schedule::Purpose> walk_for);
+  int64_t Keep(journal::Reading reading, journal::Reading::Cause cause, int64_t time_ns);
+  void KeepMark(const PendingMark& pending, int64_t time_ns);
+  void CheckLimits(bool keep_anyway);
+  void KeepChurn();
+  void Write();
+  int64_t Age() const { return clock_() - started_ns_; }
+
+  Clock clock_;
+  int64_t started_ns_;
+  journal::Host host_;
+  std::filesystem::path stem_;
+  absl::StatusOr<JournalWriter> journal_;
+  journal::Record record_;  // What the next Write appends.
+  Interner interner_{record_};
+  ProcessTree tree_;
+  TreeReader reader_{tree_, interner_};
+  Schedule schedule_;
+  TickLog ticks_;
+  SymbolHelper symbols_;
+  EpochRelay relay_;
+  absl::flat_hash_map<uint64_t, Held> churn_;
+  journal::Limits limits_;
+  std::string job_directory_;
+  int64_t last_detailed_ns_ = 0;
+  int64_t next_tick_age_ = 0, next_detail_age_ = 0, next_limits_age_ = 0, next_churn_age_ = 0;
+  uint64_t highest_gauge_ = 0;  // At a detailed reading.
+  std::optional<int64_t> walked_epoch_;
+  bool has_rank_zero_ = false;
+  bool has_had_root_ = false;
+  int worker_exits_walked_ = 0;
+  bool walked_worker_exit_ = false;  // In this epoch.
+};
+
+}  // namespace memcreep

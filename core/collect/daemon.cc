@@ -1,0 +1,75 @@
+#include "core/collect/daemon.h"
+
+#include <poll.h>
+#include <sys/inotify.h>
+#include <sys/resource.h>
+
+#include <csignal>
+
+#include "core/collect/collector.h"
+#include "core/ledger/directory.h"
+
+namespace memcreep {
+namespace {
+
+namespace fs = std::filesystem;
+
+// It ends with the job. A scheduler signals every process of a job, which may then train on to a checkpoint.
+void DetachFromSignals() {
+  for (const int signal : {SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
+  std::signal(SIGCHLD, SIG_DFL);
+  std::signal(SIGALRM, SIG_DFL);
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+}
+
+void Wait(Collector& collector, const UniqueFd& bell, int64_t until_ns) {
+  std::vector<pollfd> fds = {{bell.get(), POLLIN, 0}};
+  for (const int fd : collector.EndSignals()) fds.push_back({fd, POLLIN, 0});
+  // Without inotify, which a user has few of, a waiting process is found by looking often.
+  const int64_t longest = bell ? INT64_MAX : 20 * kMillisecond;
+  poll(fds.data(), fds.size(),
+       static_cast<int>(std::clamp<int64_t>(until_ns - MonotonicNs(), 0, longest) / kMillisecond + 1));
+  std::array<char, 16 << 10> events;
+  [[maybe_unused]] const ssize_t drained = read(bell.get(), events.data(), events.size());
+}
+
+// Removes the directory, unless a newcomer has put a ledger or a hold there and found the lock still taken.
+bool Leave(const fs::path& recording, const fs::path& ledgers, int lock) {
+  for (const std::string& name : List(ledgers)) {
+    const bool stale_hold = name.ends_with(ledger::kHoldSuffix) && !ledger::IsLocked((ledgers / name).c_str());
+    if (stale_hold || name == ledger::kWarnedFile) unlink((ledgers / name).c_str());
+  }
+  if (rmdir(ledgers.c_str()) != 0 && errno == ENOTEMPTY) return false;
+  const std::string name = ledgers.filename().string();
+  unlink((recording / name.substr(name.find(ledger::kLedgersPrefix))).c_str());
+  flock(lock, LOCK_UN);
+  return true;
+}
+
+}  // namespace
+
+void RunCollector(const fs::path& recording, const fs::path& ledgers, int lock) {
+  DetachFromSignals();
+  [[maybe_unused]] const int moved = chdir("/");
+  // Each process takes three descriptors.
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  descriptors.rlim_cur = descriptors.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &descriptors);
+
+  UniqueFd bell(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
+  if (inotify_add_watch(bell.get(), ledgers.c_str(), IN_ATTRIB) < 0) bell = UniqueFd();
+  Collector collector(recording, ledgers);
+  // Something that is neither a ledger nor a hold must not keep it here for ever.
+  for (int idle_rounds = 0; idle_rounds < 20;) {
+    const int64_t next = collector.Step();
+    idle_rounds = collector.IsJobOver() ? idle_rounds + 1 : 0;
+    if (idle_rounds == 1) collector.Finish();
+    if (idle_rounds > 0 && Leave(recording, ledgers, lock)) return;
+    Wait(collector, bell, next);
+  }
+}
+
+}  // namespace memcreep

@@ -1,0 +1,141 @@
+#include "core/collect/limits.h"
+
+#include <sys/statvfs.h>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "core/base/system.h"
+#include "core/collect/proc.h"
+#include "core/ledger/text.h"
+
+namespace memcreep {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uint64_t kUnlimited = uint64_t{1} << 62;
+
+std::string Read(const fs::path& path) { return ReadFile(path).value_or(""); }
+
+// "max" in v2, and -1 or a huge number in v1, mean no limit.
+uint64_t ReadLimit(const fs::path& path) {
+  return std::min(static_cast<uint64_t>(ledger::LeadingNumber(Read(path), -1)), kUnlimited);
+}
+
+bool Lists(const std::string& list, std::string_view name) {
+  return absl::StrCat(",", list, ",").find("," + std::string(name) + ",") != std::string::npos;
+}
+
+struct Hierarchy {
+  bool is_v2 = false;
+  std::vector<fs::path> groups;  // The process's own, then its ancestors as far as they are mounted.
+};
+
+Hierarchy FindHierarchy(std::string_view controller, const std::string& memberships,
+                        const std::vector<proc::Mount>& mounts, const fs::path& root) {
+  Hierarchy hierarchy;
+  std::optional<std::string> group;
+  // On a hybrid system, a controller that v1 has is not in v2.
+  for (const auto line : absl::StrSplit(memberships, '\n')) {
+    const std::vector<std::string> parts = absl::StrSplit(line, absl::MaxSplits(':', 2));
+    if (parts.size() < 3 || !(Lists(parts[1], controller) || (parts[1].empty() && !group))) continue;
+    hierarchy.is_v2 = parts[1].empty();
+    group = parts[2];
+  }
+  for (const proc::Mount& mount : mounts) {
+    if (!group ||
+        !(hierarchy.is_v2 ? mount.type == "cgroup2" : mount.type == "cgroup" && Lists(mount.options, controller)))
+      continue;
+    // A container sees the host's name for its group, but has only that group mounted.
+    const fs::path inside = fs::path(*group).lexically_relative(mount.root);
+    hierarchy.groups = {root / fs::path(mount.point).relative_path()};
+    if (inside.empty() || *inside.begin() == "..") continue;
+    for (const fs::path& part : inside) {
+      if (part != ".") hierarchy.groups.insert(hierarchy.groups.begin(), hierarchy.groups.front() / part);
+    }
+    break;
+  }
+  return hierarchy;
+}
+
+void ApplyMemoryGroups(const Hierarchy& hierarchy, journal::Limits& limits) {
+  const bool v2 = hierarchy.is_v2;
+  uint64_t with_swap = kUnlimited;
+  for (const fs::path& group : hierarchy.groups) {
+    const uint64_t memory = ReadLimit(group / (v2 ? "memory.max" : "memory.limit_in_bytes"));
+    if (v2) {
+      limits.set_swap_bytes(std::min(limits.swap_bytes(), ReadLimit(group / "memory.swap.max")));
+    } else {
+      with_swap = std::min(with_swap, ReadLimit(group / "memory.memsw.limit_in_bytes"));
+    }
+    if (!limits.has_oom_kills()) {
+      const auto kills = proc::Field(Read(group / (v2 ? "memory.events" : "memory.oom_control")), "oom_kill ");
+      if (kills) limits.set_oom_kills(*kills);
+    }
+    if (memory == kUnlimited) continue;
+    const std::string stat = Read(group / "memory.stat");
+    const uint64_t held = proc::Field(stat, v2 ? "anon " : "total_rss ").value_or(0) +
+                          proc::Field(stat, v2 ? "shmem " : "total_shmem ").value_or(0);
+    limits.set_available_bytes(std::min(limits.available_bytes(), memory - std::min(memory, held)));
+    if (memory < limits.memory_bytes()) {
+      limits.set_memory_bytes(memory);
+      limits.set_source("cgroup");
+    }
+  }
+  // A v1 container sees its hidden ancestors' limits only here.
+  if (!v2 && !hierarchy.groups.empty()) {
+    const uint64_t inherited =
+        proc::Field(Read(hierarchy.groups[0] / "memory.stat"), "hierarchical_memory_limit ").value_or(kUnlimited);
+    if (inherited < limits.memory_bytes()) {
+      limits.set_memory_bytes(inherited);
+      limits.set_source("cgroup");
+    }
+  }
+  limits.set_swap_bytes(std::min(limits.swap_bytes(), with_swap - std::min(with_swap, limits.memory_bytes())));
+}
+
+void ApplyCpuGroups(const Hierarchy& hierarchy, journal::Limits& limits) {
+  for (const fs::path& group : hierarchy.groups) {
+    const std::string text = hierarchy.is_v2
+                                 ? Read(group / "cpu.max")
+                                 : Read(group / "cpu.cfs_quota_us") + " " + Read(group / "cpu.cfs_period_us");
+    const auto quota = static_cast<double>(ledger::LeadingNumber(text, -1));
+    const auto period = static_cast<double>(ledger::LeadingNumber(ledger::After(text, text.find(' ') + 1), -1));
+    if (quota > 0 && period > 0) limits.set_cpus(std::min(limits.cpus(), quota / period));
+  }
+}
+
+}  // namespace
+
+journal::Limits ReadLimits(uint32_t pid, const fs::path& root) {
+  journal::Limits limits;
+  const std::string machine = Read(root / "proc/meminfo");
+  limits.set_source("machine");
+  limits.set_memory_bytes(proc::Field(machine, "MemTotal:").value_or(0) * 1024);
+  limits.set_swap_bytes(proc::Field(machine, "SwapTotal:").value_or(0) * 1024);
+  limits.set_available_bytes(proc::Field(machine, "MemAvailable:").value_or(kUnlimited / 1024) * 1024);
+
+  const fs::path process = root / "proc" / std::to_string(pid);
+  const std::string status = Read(process / "status");
+  constexpr std::string_view kAffinity = "\nCpus_allowed_list:";
+  const std::string_view affinity = ledger::After(ledger::After(status, status.find(kAffinity)), kAffinity.size());
+  limits.set_cpus(proc::CountCpuList(affinity.substr(0, affinity.find('\n'))));
+
+  const std::string memberships = Read(process / "cgroup");
+  const std::vector<proc::Mount> mounts = proc::ParseMountInfo(Read(root / "proc/self/mountinfo"));
+  ApplyMemoryGroups(FindHierarchy("memory", memberships, mounts, root), limits);
+  ApplyCpuGroups(FindHierarchy("cpu", memberships, mounts, root), limits);
+  // The root cgroup of v2 has no counter of its own.
+  if (const auto kills = limits.has_oom_kills() ? std::nullopt : proc::Field(Read(root / "proc/vmstat"), "oom_kill ")) {
+    limits.set_oom_kills(*kills);
+  }
+
+  struct statvfs shm {};
+  if (statvfs((root / "dev/shm").c_str(), &shm) == 0) {
+    limits.set_shm_bytes(shm.f_blocks * shm.f_frsize);
+    limits.set_shm_free_bytes(shm.f_bavail * shm.f_frsize);
+  }
+  return limits;
+}
+
+}  // namespace memcreep

@@ -1,0 +1,58 @@
+// Parsers for the files of /proc/PID, as proc(5) and the kernel's proc.rst describe them. A field that an older kernel
+// lacks reads as 0.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace memcreep::proc {
+
+// The number after `key`, which starts a line, as in status, meminfo and memory.stat.
+std::optional<uint64_t> Field(std::string_view text, std::string_view key);
+
+struct Status {
+  uint64_t anon_kib = 0, file_kib = 0, shmem_kib = 0, swap_kib = 0, page_tables_kib = 0, high_water_kib = 0;
+  uint32_t threads = 0;
+};
+// Nothing for a process that has given up its memory: it is exiting, or a zombie.
+std::optional<Status> ParseStatus(std::string_view text);
+
+struct Stat {
+  bool ended = false;
+  bool forked = false;  // It has not called exec.
+  uint32_t parent = 0;
+  uint64_t start_ticks = 0;
+  int wait_status = 0;  // For a zombie.
+};
+std::optional<Stat> ParseStat(std::string_view text);
+
+// One entry of smaps. Sizes are in bytes.
+struct Area {
+  uint64_t begin = 0, end = 0;
+  bool writable = false, executable = false, shared = false, inaccessible = false, no_reserve = false;
+  uint64_t offset = 0;
+  uint64_t device = 0, inode = 0;
+  std::string_view name;  // Points into the parsed text.
+  uint64_t rss = 0, pss = 0, anonymous = 0, swap = 0, swap_pss = 0, private_dirty = 0;
+  std::optional<uint64_t> pss_dirty;
+
+  uint64_t size() const { return end - begin; }
+  uint64_t anon_resident() const { return anonymous + swap; }
+  // smaps does not split Pss by kind. That matters only for a private file mapping that has been written to.
+  uint64_t anon_pss() const;
+};
+std::vector<Area> ParseSmaps(std::string_view text);
+
+struct Mount {
+  uint64_t device = 0;
+  std::string root, point, type, options;
+};
+std::vector<Mount> ParseMountInfo(std::string_view text);
+
+// The size of a list such as "0-3,8".
+int CountCpuList(std::string_view list);
+
+}  // namespace memcreep::proc

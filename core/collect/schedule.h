@@ -1,0 +1,41 @@
+// When the collector reads what. Pure: times come in as arguments, and count from the collector's start.
+#pragma once
+
+#include <algorithm>
+
+#include "core/base/system.h"
+
+namespace memcreep {
+
+class Schedule {
+ public:
+  static int64_t TickInterval(int64_t age) { return age < 60 * kSecond ? 100 * kMillisecond : kSecond; }
+
+  // The journal takes the highest tick of each of these.
+  static int64_t KeptTickInterval(int64_t age) { return std::clamp(age / 200, 100 * kMillisecond, 60 * kSecond); }
+
+  // The ledgers are read this often, so that a job with no epochs can be judged on time slices.
+  static int64_t DetailInterval(int64_t age) { return std::clamp(age / 40, 500 * kMillisecond, 600 * kSecond); }
+
+  // Page walks cost milliseconds and stall the job's mmap calls, so they are paid for from budgets of CPU time:
+  // 0.4% for boundaries and all-time highs, and 0.1% for the rest. One may be overdrawn once, and is then repaid.
+  enum Purpose { kEssential, kOptional };
+  bool MayWalk(Purpose purpose, int64_t age) const {
+    return purpose == kEssential ? spent_[kEssential] < 500 * kMillisecond + age / 250
+                                 : spent_[kOptional] < 60 * kMillisecond + age / 1000;
+  }
+  void Charge(Purpose purpose, int64_t age, int64_t cpu_ns) {
+    spent_[purpose] += cpu_ns;
+    last_walk_ = age;
+  }
+  int64_t SinceLastWalk(int64_t age) const { return age - last_walk_; }
+  bool IsPeriodicWalkDue(int64_t age) const {
+    return SinceLastWalk(age) >= std::clamp(age / 8, kSecond, 600 * kSecond);
+  }
+
+ private:
+  std::array<int64_t, 2> spent_{};
+  int64_t last_walk_ = 0;
+};
+
+}  // namespace memcreep

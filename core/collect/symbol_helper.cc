@@ -1,0 +1,91 @@
+#include "core/collect/symbol_helper.h"
+
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "absl/strings/str_cat.h"
+#include "core/ledger/election.h"
+#include "core/symbolize/code_origin.h"
+
+namespace memcreep {
+namespace {
+
+// What does not fit is left to the reader.
+constexpr size_t kMaxWaiting = 20'000;
+constexpr size_t kMaxTexts = 50'000;
+constexpr unsigned kLongestWorkSeconds = 600;
+constexpr unsigned kLongestLastWorkSeconds = 20;
+
+}  // namespace
+
+void SymbolHelper::Take(const journal::Record& record, const std::string& directory) {
+  for (const journal::Text& text : record.texts()) {
+    if (texts_.size() >= kMaxTexts) break;
+    texts_.try_emplace(text.id(), KnownText{text.text(), WallNs()});
+    // The user's own files are the ones that get edited or deleted.
+    if (text.text().find('/') != std::string::npos && !IsInstalledCode(text.text())) has_new_file_ = true;
+  }
+  for (const journal::Frame& frame : record.frames()) {
+    const auto place = texts_.find(frame.place());
+    const auto name = texts_.find(frame.name());
+    if (place == texts_.end() || waiting_.size() >= kMaxWaiting) continue;
+    if (frame.is_python() && IsInstalledCode(place->second.text)) continue;
+    waiting_.push_back({frame, place->second.text, name != texts_.end() ? name->second.text : "", directory,
+                        place->second.first_seen_ns});
+  }
+}
+
+void SymbolHelper::Poll(int64_t age_ns) {
+  Reap(WNOHANG);
+  const int64_t interval = has_new_file_ ? kSecond : std::clamp(2 * last_start_ns_, kSecond, 300 * kSecond);
+  if (child_ != 0 || waiting_.empty() || age_ns - last_start_ns_ < interval) return;
+  last_start_ns_ = age_ns;
+  Start(true);
+}
+
+void SymbolHelper::Finish() {
+  // On a busy machine, a child of low priority could take very long.
+  for (int patience = 20; patience > 0 && child_ != 0; --patience) {
+    usleep(5000);
+    Reap(WNOHANG);
+  }
+  if (child_ != 0) {
+    kill(child_, SIGKILL);
+    waiting_.insert(waiting_.end(), in_hand_.begin(), in_hand_.end());
+    Reap(0);
+  }
+  if (!waiting_.empty()) Start(false);
+  Reap(0);
+}
+
+void SymbolHelper::Start(bool in_background) {
+  if (!writer_) {
+    auto created = JournalWriter::Create(absl::StrCat(stem_.string(), ++journals_, std::string(kJournalSuffix)), host_);
+    if (!created.ok()) return;
+    writer_ = std::move(*created);
+  }
+  in_hand_ = std::exchange(waiting_, {});
+  has_new_file_ = false;
+  const pid_t child = fork();
+  child_ = std::max(child, 0);
+  if (child != 0) return;
+  close(ledger::kCollectorLockFd);
+  alarm(in_background ? kLongestWorkSeconds : kLongestLastWorkSeconds);
+  if (in_background) setpriority(PRIO_PROCESS, 0, 10);
+  journal::Record record;
+  for (journal::Symbol& symbol : Symbolize(in_hand_)) *record.add_symbols() = std::move(symbol);
+  _exit(writer_->Append(record) ? 0 : 1);
+}
+
+void SymbolHelper::Reap(int options) {
+  int status = 0;
+  if (child_ == 0 || waitpid(child_, &status, options) == 0) return;
+  child_ = 0;
+  in_hand_.clear();
+  // It may have left half a record, after which nothing could be read.
+  if (status != 0) writer_.reset();
+}
+
+}  // namespace memcreep

@@ -1,0 +1,41 @@
+// Stores the symbols and source lines of new frames while their files still exist. A short-lived child process does
+// the work, at low priority, so that libdw's memory never stays in the collector.
+#pragma once
+
+#include "core/recording/journal.h"
+#include "core/symbolize/symbolizer.h"
+
+namespace memcreep {
+
+class SymbolHelper {
+ public:
+  // Its journals are named `stem` and a number.
+  SymbolHelper(std::filesystem::path stem, journal::Host host) : stem_(std::move(stem)), host_(std::move(host)) {}
+
+  // Queues the record's frames.
+  void Take(const journal::Record& record, const std::string& directory);
+
+  void Poll(int64_t age_ns);
+  void Finish();
+
+ private:
+  struct KnownText {
+    std::string text;
+    int64_t first_seen_ns;
+  };
+
+  void Start(bool in_background);
+  void Reap(int options);
+
+  std::filesystem::path stem_;
+  journal::Host host_;
+  std::optional<JournalWriter> writer_;
+  int journals_ = 0;
+  absl::flat_hash_map<uint64_t, KnownText> texts_;
+  std::vector<SymbolRequest> waiting_, in_hand_;
+  bool has_new_file_ = false;
+  pid_t child_ = 0;
+  int64_t last_start_ns_ = 0;
+};
+
+}  // namespace memcreep

@@ -1,0 +1,44 @@
+#include "core/collect/thread_watch.h"
+
+#include "core/base/system.h"
+#include "core/ledger/text.h"
+
+namespace memcreep {
+
+void ThreadWatch::Read(int process_directory, LedgerFold* ledger, int64_t now_ns, journal::Detail& detail) {
+  const auto interval = static_cast<uint64_t>(now_ns - before_ns_);
+  if (interval < 200 * kMillisecond) return;
+  absl::flat_hash_map<uint32_t, ledger::StackId> creators;
+  if (ledger != nullptr) {
+    for (const auto& thread : ledger->view().Entries<const ledger::Thread>(ledger::kThreads)) {
+      if (thread.holders != 0) creators[thread.tid] = thread.creator;
+    }
+  }
+  absl::flat_hash_map<uint32_t, Times> now;
+  absl::flat_hash_map<ledger::StackId, journal::ThreadActivity> groups;
+  for (const std::string& name : ListAt(process_directory, "task")) {
+    const std::string text = ReadFileAt(process_directory, ("task/" + name + "/schedstat").c_str()).value_or("");
+    const auto tid = static_cast<uint32_t>(ledger::LeadingNumber(name, 0));
+    const Times times{static_cast<uint64_t>(ledger::LeadingNumber(text, 0)),
+                      static_cast<uint64_t>(ledger::LeadingNumber(ledger::After(text, text.find(' ') + 1), 0))};
+    now[tid] = times;
+    const Times& before = before_[tid];
+    const uint64_t running = times.running_ns - std::min(times.running_ns, before.running_ns);
+    const uint64_t waiting = times.waiting_ns - std::min(times.waiting_ns, before.waiting_ns);
+    journal::ThreadActivity& group = groups[creators[tid]];
+    group.set_threads(group.threads() + 1);
+    group.set_busy(group.busy() + (running + waiting >= interval / 10 ? 1 : 0));
+    group.set_running_ns(group.running_ns() + running);
+    group.set_waiting_ns(group.waiting_ns() + waiting);
+  }
+  for (auto& [creator, group] : groups) {
+    if (before_ns_ == 0 || group.busy() == 0) continue;
+    group.set_creator(ledger != nullptr ? ledger->Stack(creator) : 0);
+    group.set_interval_ns(interval);
+    *detail.add_activity() = group;
+  }
+  before_ = std::move(now);
+  before_ns_ = now_ns;
+}
+
+}  // namespace memcreep

@@ -1,0 +1,22 @@
+// How much one process's threads have run, and waited for a CPU, from /proc/PID/task/TID/schedstat.
+#pragma once
+
+#include "core/recording/ledger_fold.h"
+
+namespace memcreep {
+
+class ThreadWatch {
+ public:
+  // Adds the activity since the last call, unless that was too recent to tell anything.
+  void Read(int process_directory, LedgerFold* ledger, int64_t now_ns, journal::Detail& detail);
+
+ private:
+  struct Times {
+    uint64_t running_ns = 0, waiting_ns = 0;
+  };
+
+  absl::flat_hash_map<uint32_t, Times> before_;
+  int64_t before_ns_ = 0;
+};
+
+}  // namespace memcreep

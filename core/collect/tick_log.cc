@@ -1,0 +1,52 @@
+#include "core/collect/tick_log.h"
+
+#include "core/collect/schedule.h"
+
+namespace memcreep {
+
+std::filesystem::path TickLog::PathOf(int turn) const {
+  return stem_.string() + std::to_string(turn % 2) + std::string(kRecentSuffix);
+}
+
+void TickLog::Add(const journal::Reading& tick, uint64_t gauge, int64_t age_ns, journal::Record& journal) {
+  if (turn_ == 0 || age_ns - turn_started_ns_ >= 60 * kSecond) {
+    turn_started_ns_ = age_ns;
+    unlink(PathOf(++turn_).c_str());
+    auto created = JournalWriter::Create(PathOf(turn_), host_);
+    recent_ = created.ok() ? std::optional(std::move(*created)) : std::nullopt;
+  }
+  journal::Record record;
+  *record.add_readings() = tick;
+  if (recent_) recent_->Append(record);
+
+  if (!highest_ || gauge >= highest_gauge_) {
+    highest_ = tick;
+    highest_gauge_ = gauge;
+  }
+  if (age_ns - interval_started_ns_ >= Schedule::KeptTickInterval(age_ns)) {
+    interval_started_ns_ = age_ns;
+    Flush(journal);
+  }
+}
+
+void TickLog::Flush(journal::Record& journal) {
+  if (highest_) *journal.add_readings() = std::move(*highest_);
+  highest_.reset();
+}
+
+void TickLog::KeepLastMinute(journal::Record& journal, int64_t age_ns) {
+  // A job that kills a worker every second must not undo the thinning.
+  if (minutes_kept_ >= 10 + age_ns / (3600 * kSecond)) return;
+  ++minutes_kept_;
+  for (const int turn : {turn_ + 1, turn_}) {
+    ReadJournal(ReadFile(PathOf(turn)).value_or(""), [&](journal::Record& record) {
+      for (journal::Reading& tick : *record.mutable_readings()) {
+        if (tick.time_ns() <= kept_until_ns_) continue;
+        kept_until_ns_ = tick.time_ns();
+        *journal.add_readings() = std::move(tick);
+      }
+    });
+  }
+}
+
+}  // namespace memcreep

@@ -1,0 +1,191 @@
+#include "core/recording/ledger_fold.h"
+
+#include "core/ledger/text.h"
+
+namespace memcreep {
+
+using journal::Holding;
+using ledger::Mix;
+
+std::optional<Holding::Kind> HoldingKindOf(ledger::Kind kind) {
+  switch (kind) {
+    case ledger::Kind::kHeap:
+      return Holding::HEAP;
+    case ledger::Kind::kPython:
+      return Holding::PYTHON;
+    case ledger::Kind::kMapping:
+      return Holding::MAPPING;
+    case ledger::Kind::kThread:
+      return Holding::THREAD;
+    default:
+      return std::nullopt;
+  }
+}
+
+void AddHolding(const HoldingKey& key, const Held& held, journal::Detail& detail) {
+  Holding& holding = *detail.add_holdings();
+  holding.set_kind(key.kind);
+  holding.set_stack(key.stack);
+  holding.set_path(key.path);
+  holding.set_bytes(held.bytes);
+  holding.set_blocks(held.blocks);
+  if (held.untouched) holding.set_untouched(*held.untouched);
+}
+
+void CopyOwnStatus(const ledger::Mark& mark, journal::ProcessReading& reading) {
+  // It could not read them, as when it has no descriptor to spare.
+  if (mark.anon_kib == 0) return;
+  reading.set_anon_kib(mark.anon_kib);
+  reading.set_file_kib(mark.file_kib);
+  reading.set_shmem_kib(mark.shmem_kib);
+  reading.set_swap_kib(mark.swap_kib);
+  reading.set_page_tables_kib(mark.page_tables_kib);
+}
+
+bool Interner::IsNew(uint64_t id) {
+  // Forgetting only means that something is written twice, and it keeps the collector's memory bounded.
+  if (written_.size() >= 900'000) written_.clear();
+  return written_.insert(id).second;
+}
+
+uint64_t Interner::Text(std::string_view text) {
+  if (text.empty()) return 0;
+  const uint64_t id = ledger::MixText(0, text);
+  if (IsNew(id)) {
+    journal::Text& added = *record_.add_texts();
+    added.set_id(id);
+    added.set_text(text.data(), text.size());
+  }
+  return id;
+}
+
+uint64_t Interner::Stack(uint64_t parent, const ledger::Node& node, std::string_view place, std::string_view name) {
+  const uint64_t place_id = Text(place);
+  const uint64_t name_id = Text(name);
+  const uint64_t frame = Mix(Mix(Mix(1, place_id), name_id), node.where);
+  if (IsNew(frame)) {
+    journal::Frame& added = *record_.add_frames();
+    added.set_id(frame);
+    added.set_is_python(node.is_python != 0);
+    added.set_place(place_id);
+    added.set_name(name_id);
+    added.set_where(node.where);
+  }
+  const uint64_t stack = Mix(Mix(2, parent), frame);
+  if (IsNew(stack)) {
+    journal::Stack& added = *record_.add_stacks();
+    added.set_id(stack);
+    added.set_parent(parent);
+    added.set_frame(frame);
+  }
+  return stack;
+}
+
+uint64_t LedgerFold::Stack(ledger::StackId id) {
+  if (id < stacks_.size() && stacks_[id] != 0) return stacks_[id];
+  const auto nodes = view_.Entries<const ledger::Node>(ledger::kNodes);
+  if (id == 0 || id > nodes.size()) return 0;
+  stacks_.resize(std::max<size_t>(stacks_.size(), id + 1));
+  std::vector<ledger::StackId> unknown;
+  // A parent's id is lower, which also rules out a cycle in a damaged file.
+  while (id != 0 && stacks_[id] == 0) {
+    unknown.push_back(id);
+    id = nodes[id - 1].parent < id ? nodes[id - 1].parent : 0;
+  }
+  uint64_t stack = stacks_[id];
+  for (auto at = unknown.rbegin(); at != unknown.rend(); ++at) {
+    const ledger::Node& node = nodes[*at - 1];
+    stacks_[*at] = stack = interner_.Stack(stack, node, view_.Text(node.place), view_.Text(node.name));
+  }
+  return stack;
+}
+
+void LedgerFold::Describe(journal::Process& process) const {
+  const ledger::Header& header = view_.header();
+  process.set_pid(header.pid);
+  if (process.started_ns() == 0) process.set_started_ns(static_cast<int64_t>(header.created_ns));
+  process.set_command(std::string(ledger::Terminated(header.command)));
+  process.set_directory(std::string(ledger::Terminated(header.directory)));
+  process.set_allocator(std::string(ledger::Terminated(header.allocator)));
+  if (header.rank >= 0) process.set_rank(header.rank);
+  process.set_forked(header.forked != 0);
+  if (header.anon_kib_at_fork != 0) process.set_anon_kib_at_fork(header.anon_kib_at_fork);
+  process.set_ledger(header.nonce);
+  process.set_period(header.period);
+  process.set_troubles(process.troubles() | header.troubles);
+  process.set_dropped(header.dropped);
+  if ((header.exit_status & ledger::kExited) != 0) process.set_status(static_cast<int32_t>(header.exit_status & 0xff));
+}
+
+Holdings LedgerFold::LiveHoldings() {
+  Holdings holdings;
+  const auto add = [&](ledger::Kind kind, ledger::StackId stack, uint64_t bytes, uint64_t blocks) {
+    if (const auto known = HoldingKindOf(kind)) {
+      Held& held = holdings[{*known, Stack(stack)}];
+      held.bytes += bytes;
+      held.blocks += blocks;
+    }
+  };
+  for (const auto& [address, sample] : view_.Samples()) add(sample.kind, sample.stack, sample.weight, BlocksOf(sample));
+  for (const auto& mapping : view_.Entries<const ledger::Mapping>(ledger::kMappings)) {
+    const uint64_t end = mapping.end;
+    const uint64_t begin = mapping.begin;
+    if (begin < end) add(mapping.kind, mapping.stack, end - begin, ledger::kOneBlock);
+  }
+  for (const auto& thread : view_.Entries<const ledger::Thread>(ledger::kThreads)) {
+    if (thread.holders != 0 && thread.stack_bytes != 0) {
+      add(ledger::Kind::kThread, thread.creator, thread.stack_bytes, ledger::kOneBlock);
+    }
+  }
+  return holdings;
+}
+
+std::optional<Holdings> LedgerFold::OwnHoldings(const ledger::Mark& mark) {
+  if (mark.totals_count == 0 || mark.totals_count > ledger::kShapes[ledger::kCounters].capacity) return std::nullopt;
+  Holdings holdings;
+  for (uint32_t i = 0; i < mark.totals_count; ++i) {
+    const auto* total = view_.InRing<const ledger::Total>(ledger::kTotals, mark.totals_begin + i);
+    if (total == nullptr) return std::nullopt;
+    if (const auto kind = HoldingKindOf(total->kind)) {
+      // One thread's balance is negative when it frees what another made. The sums wrap back.
+      Held& held = holdings[{*kind, Stack(total->stack)}];
+      held.bytes += static_cast<uint64_t>(total->bytes);
+      held.blocks += static_cast<uint64_t>(total->blocks);
+    }
+  }
+  absl::erase_if(holdings, [](const auto& entry) { return static_cast<int64_t>(entry.second.bytes) <= 0; });
+  return holdings;
+}
+
+std::optional<journal::Mark> LedgerFold::ToJournal(const ledger::Mark& mark, uint64_t index, uint64_t process) const {
+  journal::Mark result;
+  if (mark.kind == ledger::MarkKind::kLog) {
+    result.set_kind(journal::Mark::LOG);
+  } else if (mark.kind == ledger::MarkKind::kPhase) {
+    result.set_kind(journal::Mark::PHASE);
+  } else if (mark.kind != ledger::MarkKind::kExplicit) {
+    return std::nullopt;
+  }
+  result.set_process(process);
+  result.set_time_ns(static_cast<int64_t>(mark.time_ns));
+  result.set_number(mark.number);
+  result.set_planned(mark.planned);
+  result.set_sequence(mark.sequence);
+  result.set_write(mark.write);
+  result.set_label(std::string(view_.Text(mark.label)));
+  result.set_ledger(view_.header().nonce);
+  result.set_index(index);
+  return result;
+}
+
+void LedgerFold::AddChurn(absl::flat_hash_map<uint64_t, Held>& churn) {
+  for (const auto& counter : view_.Entries<const ledger::Counter>(ledger::kCounters)) {
+    if (counter.made_bytes == 0 || (counter.kind != ledger::Kind::kHeap && counter.kind != ledger::Kind::kPython))
+      continue;
+    Held& made = churn[Stack(counter.stack)];
+    made.bytes += counter.made_bytes;
+    made.blocks += counter.made_blocks;
+  }
+}
+
+}  // namespace memcreep

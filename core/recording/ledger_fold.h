@@ -1,0 +1,88 @@
+// Turns what a ledger holds into the journal's terms. The collector does this as the job runs, and the reader does it
+// for ledgers that were left behind.
+#pragma once
+
+#include <optional>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "core/ledger/view.h"
+#include "core/recording/journal.pb.h"
+
+namespace memcreep {
+
+struct HoldingKey {
+  journal::Holding::Kind kind;
+  uint64_t stack = 0;
+  uint64_t path = 0;
+
+  auto operator<=>(const HoldingKey&) const = default;
+  template <typename Hash>
+  friend Hash AbslHashValue(Hash hash, const HoldingKey& key) {
+    return Hash::combine(std::move(hash), key.kind, key.stack, key.path);
+  }
+};
+
+struct Held {
+  uint64_t bytes = 0;
+  uint64_t blocks = 0;  // In 256ths.
+  std::optional<uint64_t> untouched;
+
+  bool operator==(const Held&) const = default;
+};
+
+using Holdings = absl::flat_hash_map<HoldingKey, Held>;
+
+inline bool IsSeenOnlyByWalks(journal::Holding::Kind kind) { return kind >= journal::Holding::STATIC; }
+void AddHolding(const HoldingKey& key, const Held& held, journal::Detail& detail);
+
+// Adds each text, frame and stack to `record` the first time that it is met.
+class Interner {
+ public:
+  explicit Interner(journal::Record& record) : record_(record) {}
+
+  uint64_t Text(std::string_view text);
+  uint64_t Stack(uint64_t parent, const ledger::Node& node, std::string_view place, std::string_view name);
+
+ private:
+  bool IsNew(uint64_t id);
+
+  journal::Record& record_;
+  absl::flat_hash_set<uint64_t> written_;
+};
+
+class LedgerFold {
+ public:
+  LedgerFold(ledger::View view, Interner& interner) : view_(view), interner_(interner) {}
+
+  const ledger::View& view() const { return view_; }
+
+  // The journal's id for one of the ledger's stacks.
+  uint64_t Stack(ledger::StackId id);
+
+  void Describe(journal::Process& process) const;
+
+  // What is live now, by the samples, which win wherever a kill left the counts in disagreement.
+  Holdings LiveHoldings();
+
+  // What the process stored at a mark that the collector missed. Nothing if it has been overwritten since.
+  std::optional<Holdings> OwnHoldings(const ledger::Mark& mark);
+
+  // Nothing for the kinds of mark that only ask for a reading.
+  std::optional<journal::Mark> ToJournal(const ledger::Mark& mark, uint64_t index, uint64_t process) const;
+
+  void AddChurn(absl::flat_hash_map<uint64_t, Held>& churn);
+
+ private:
+  ledger::View view_;
+  Interner& interner_;
+  std::vector<uint64_t> stacks_;
+};
+
+// The figures from /proc/self/status that the process stored with a mark.
+void CopyOwnStatus(const ledger::Mark& mark, journal::ProcessReading& reading);
+
+std::optional<journal::Holding::Kind> HoldingKindOf(ledger::Kind kind);
+inline uint64_t BlocksOf(const ledger::Sample& sample) { return sample.weight * ledger::kOneBlock / sample.size; }
+
+}  // namespace memcreep

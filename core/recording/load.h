@@ -1,0 +1,21 @@
+// Opens recordings on disk: finished, killed or running.
+#pragma once
+
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "core/base/system.h"
+#include "core/recording/recording.h"
+
+namespace memcreep {
+
+// Several directories are read as the hosts of one job.
+absl::StatusOr<Recording> LoadRecording(std::span<const std::filesystem::path> directories);
+
+// The recording in `parent` that was started last.
+absl::StatusOr<std::filesystem::path> NewestRecording(const std::filesystem::path& parent);
+
+// Waits while a collector is finishing a job that has ended. Returns at once while the job runs.
+void AwaitCollector(const std::filesystem::path& directory, int64_t patience_ns);
+
+}  // namespace memcreep

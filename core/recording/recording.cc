@@ -1,0 +1,62 @@
+#include "core/recording/recording.h"
+
+#include <algorithm>
+
+namespace memcreep {
+namespace {
+
+template <typename Message>
+void MoveAll(google::protobuf::RepeatedPtrField<Message>& from, std::vector<Message>& to) {
+  std::move(from.begin(), from.end(), std::back_inserter(to));
+}
+
+template <typename Message>
+void SortByTime(std::vector<Message>& messages) {
+  std::ranges::stable_sort(messages, {}, &Message::time_ns);
+}
+
+}  // namespace
+
+void Recording::Add(HostRecording& host, journal::Record& record) {
+  for (journal::Text& text : *record.mutable_texts()) texts[text.id()] = std::move(*text.mutable_text());
+  for (const journal::Frame& frame : record.frames()) frames[frame.id()] = frame;
+  for (const journal::Stack& stack : record.stacks()) stacks[stack.id()] = {stack.parent(), stack.frame()};
+  for (journal::Symbol& symbol : *record.mutable_symbols()) {
+    journal::Symbol& known = symbols[symbol.frame()];
+    if (known.locations().empty()) known = std::move(symbol);
+  }
+  for (const journal::Churn& made : record.churn()) {
+    churn[made.stack()].bytes += made.bytes();
+    churn[made.stack()].blocks += made.blocks();
+  }
+  for (journal::Process& process : *record.mutable_processes()) {
+    const uint64_t id = process.id();
+    host.processes[id] = std::move(process);
+  }
+  MoveAll(*record.mutable_marks(), host.marks);
+  MoveAll(*record.mutable_readings(), host.readings);
+  MoveAll(*record.mutable_limits(), host.limits);
+  if (record.has_launch()) host.launches[record.launch().pid()] = record.launch();
+  host.finished_ns = std::max(host.finished_ns, record.finished_ns());
+}
+
+void Recording::Sort() {
+  for (auto& [key, host] : hosts) {
+    SortByTime(host.marks);
+    SortByTime(host.readings);
+    SortByTime(host.limits);
+    // A tick can be in the journal and in a recent file too.
+    const auto repeats = std::ranges::unique(host.readings, [](const journal::Reading& a, const journal::Reading& b) {
+      return a.time_ns() == b.time_ns() && b.cause() == journal::Reading::TICK;
+    });
+    host.readings.erase(repeats.begin(), repeats.end());
+  }
+}
+
+const std::string& Recording::Text(uint64_t id) const {
+  static const auto* const kEmpty = new std::string;
+  const auto found = texts.find(id);
+  return found != texts.end() ? found->second : *kEmpty;
+}
+
+}  // namespace memcreep

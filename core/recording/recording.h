@@ -1,0 +1,52 @@
+// A recording as one value: everything that its journals say, for all hosts.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "core/recording/journal.pb.h"
+
+namespace memcreep {
+
+// Times are on this host's own monotonic clock, and mean nothing on another.
+struct HostRecording {
+  journal::Host host;
+  absl::flat_hash_map<uint64_t, journal::Process> processes;
+  std::vector<journal::Mark> marks;        // In order of time, once Sort has been called.
+  std::vector<journal::Reading> readings;  // Likewise.
+  std::vector<journal::Limits> limits;     // Likewise.
+  std::map<uint32_t, journal::Launch> launches;
+  int64_t finished_ns = 0;
+  bool running = false;
+};
+
+struct StackLink {
+  uint64_t parent, frame;
+};
+
+struct Allocated {
+  uint64_t bytes = 0, blocks = 0;  // Blocks are in 256ths.
+};
+
+struct Recording {
+  std::string path;
+  absl::flat_hash_map<uint64_t, std::string> texts;
+  absl::flat_hash_map<uint64_t, journal::Frame> frames;
+  absl::flat_hash_map<uint64_t, StackLink> stacks;
+  absl::flat_hash_map<uint64_t, journal::Symbol> symbols;
+  absl::flat_hash_map<uint64_t, Allocated> churn;
+  std::map<std::string, HostRecording> hosts;  // By Host::key.
+  std::vector<std::string> notices;
+  bool damaged = false;
+
+  // Takes the record's content. `host` is the one that its file's first record named.
+  void Add(HostRecording& host, journal::Record& record);
+  void Sort();
+
+  const std::string& Text(uint64_t id) const;
+};
+
+}  // namespace memcreep
