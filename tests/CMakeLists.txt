@@ -1,0 +1,23 @@
+find_package(Catch2 2 REQUIRED)
+
+# Sanitizers are a separate build. Under TSan only the lock-free structures are tested.
+add_library(memcreep_test_main OBJECT unit/main.cc)
+target_compile_options(memcreep_test_main PRIVATE -O0)
+target_link_libraries(memcreep_test_main PUBLIC Catch2::Catch2)
+
+file(GLOB shim_tests CONFIGURE_DEPENDS unit/preload/*.cc)
+add_executable(shim_tests ${shim_tests})
+target_link_libraries(shim_tests PRIVATE memcreep_test_main memcreep_shim_parts Threads::Threads)
+
+file(GLOB unit_tests CONFIGURE_DEPENDS unit/core/*.cc unit/tools/*.cc)
+add_executable(unit_tests ${unit_tests})
+target_compile_options(unit_tests PRIVATE -O0)
+target_compile_definitions(unit_tests PRIVATE MEMCREEP_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+target_link_libraries(unit_tests PRIVATE memcreep_test_main memcreep_tools)
+
+# Each directory that has a CMakeLists.txt builds its own programs.
+file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(part IN LISTS parts)
+  cmake_path(GET part PARENT_PATH directory)
+  add_subdirectory(${directory})
+endforeach()

@@ -1,0 +1,20 @@
+#include "tools/command.h"
+#include "tools/installation.h"
+
+namespace memcreep {
+namespace {
+
+Action DefineLib(Flags& flags) {
+  flags.Footer(
+      "Example:\n  LD_PRELOAD=$(memcreep lib) python train.py && memcreep report\n\n"
+      "Options are then variables: MEMCREEP_OUTPUT, MEMCREEP_SAMPLE_BYTES, MEMCREEP_EPOCH_WORD.");
+  return [] {
+    const absl::StatusOr<std::filesystem::path> shim = ShimPath();
+    return shim.ok() ? Emit(shim->string() + "\n", "") : Fail(shim.status());
+  };
+}
+
+const Command kLib(70, "lib", "Print the library's path, for LD_PRELOAD", DefineLib);
+
+}  // namespace
+}  // namespace memcreep

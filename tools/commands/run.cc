@@ -1,0 +1,70 @@
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "core/base/system.h"
+#include "tools/command.h"
+#include "tools/launch/launch.h"
+#include "tools/open_report.h"
+#include "tools/render/text.h"
+
+namespace memcreep {
+namespace {
+
+// The caller must see what it would have seen of the job, death by a signal included.
+int EndAs(int wait_status) {
+  if (!WIFSIGNALED(wait_status)) return WEXITSTATUS(wait_status);
+  const int signal = WTERMSIG(wait_status);
+  const rlimit no_core{};
+  setrlimit(RLIMIT_CORE, &no_core);
+  std::signal(signal, SIG_DFL);
+  raise(signal);
+  // A container's first process cannot be killed from inside.
+  return 128 + signal;
+}
+
+void PrintSummary(const Launched& launched, const Question& question) {
+  std::signal(SIGPIPE, SIG_IGN);
+  const absl::StatusOr<Report> report = ReadReport({launched.recording}, question);
+  // With the directory gone, the shim has said so already.
+  if (report.ok()) WriteAll(STDERR_FILENO, "\n" + RenderSummary(*report, StyleFor(STDERR_FILENO)));
+}
+
+int Run(const LaunchOptions& options) {
+  if (options.command.empty()) return Fail("run needs the job's command, as in `memcreep run -- python train.py`.");
+  const absl::StatusOr<Launched> launched = LaunchJob(options);
+  if (!launched.ok()) {
+    const int status = Fail(launched.status());
+    return absl::IsNotFound(launched.status()) ? 127 : absl::IsPermissionDenied(launched.status()) ? 126 : status;
+  }
+  try {
+    if (launched->is_last) PrintSummary(*launched, {options.limit_bytes});
+  } catch (const std::exception& error) {
+    Fail(error.what());
+  }
+  return EndAs(launched->wait_status);
+}
+
+Action DefineRun(Flags& flags) {
+  auto options = std::make_shared<LaunchOptions>(LaunchOptions{.warn_early = true});
+  flags.Text("-o,--output", "DIR", options->output, "The recording's directory (default: ./memcreep-DATE-PID)");
+  flags.Size("--sample-bytes", options->sample_bytes,
+             "Mean bytes between samples; 1 records everything (default: 512KiB)");
+  flags.Text("--epoch-word", "WORD", options->epoch_word,
+             "The word before the epoch's number in the log (default: epoch)");
+  flags.Switch("--unbuffered", options->unbuffered,
+               "Set PYTHONUNBUFFERED, so that a redirected log still shows when epochs begin");
+  flags.Choice("--allocator", {"mimalloc"}, options->allocator, "Run the job on this allocator");
+  flags.Size("--limit", options->limit_bytes, "Warn and forecast against this limit instead of the job's own");
+  flags.Job(options->command, false);
+  flags.Footer(
+      "The job's command follows the options.\n\nExamples:\n  memcreep run -- python train.py --epochs 20\n  memcreep "
+      "run -o runs/baseline --epoch-word step -- ./trainer");
+  return [options] { return Run(*options); };
+}
+
+const Command kRun(10, "run", "Watch a job and all its descendants, then print a summary", DefineRun);
+
+}  // namespace
+}  // namespace memcreep

@@ -1,0 +1,57 @@
+#include "tools/launch/early_warning.h"
+
+#include <mimalloc.h>
+
+#include <csignal>
+
+#include "core/base/system.h"
+#include "tools/open_report.h"
+#include "tools/render/phrases.h"
+#include "tools/render/terminal.h"
+
+namespace memcreep {
+namespace {
+
+// With no planned end, a limit further off than this is not worth interrupting anybody for.
+constexpr double kHorizonSeconds = 7 * 86400;
+
+}  // namespace
+
+std::optional<std::string> WarningFor(const Report& report) {
+  const Forecast& forecast = report.forecast;
+  if (report.diagnosis.verdict != Verdict::kGrowing || !forecast.seconds_to_limit) return std::nullopt;
+  const bool knows_the_end = forecast.planned_epochs && forecast.epoch_of_limit;
+  if (knows_the_end ? forecast.fits.value_or(true) : *forecast.seconds_to_limit > kHorizonSeconds) return std::nullopt;
+  return "memcreep: warning: memory grows by " + RatePhrase(report.diagnosis.growth) + ". " + LimitSentence(forecast) +
+         " See: memcreep report " + ShellWord(report.recording);
+}
+
+EarlyWarning::EarlyWarning(std::filesystem::path recording, bool enabled, std::optional<int64_t> limit_bytes)
+    : recording_(std::move(recording)),
+      enabled_(enabled),
+      question_{limit_bytes},
+      started_ns_(MonotonicNs()),
+      next_ns_(started_ns_ + 2 * kSecond) {}
+
+int64_t EarlyWarning::Poll() {
+  if (!enabled_) return 3600 * kSecond;
+  if (MonotonicNs() >= next_ns_) {
+    const int64_t cpu_before = OwnCpuNs();
+    std::optional<std::string> warning;
+    if (const absl::StatusOr<Report> report = PeekReport(recording_, question_); report.ok())
+      warning = WarningFor(*report);
+    mi_collect(true);
+    if (warning) {
+      enabled_ = false;
+      const sighandler_t previous = std::signal(SIGPIPE, SIG_IGN);
+      WriteAll(STDERR_FILENO, "\n" + Printable(*warning) + "\n");
+      std::signal(SIGPIPE, previous);
+    }
+    // Looks get rarer as the job ages, and in the long run take a thousandth of the time.
+    const int64_t age = MonotonicNs() - started_ns_;
+    next_ns_ = MonotonicNs() + std::max({kSecond, age / 8, std::min(age, 1000 * (OwnCpuNs() - cpu_before))});
+  }
+  return std::max<int64_t>(next_ns_ - MonotonicNs(), 0);
+}
+
+}  // namespace memcreep

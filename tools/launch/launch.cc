@@ -1,0 +1,190 @@
+#include "tools/launch/launch.h"
+
+#include <sys/resource.h>
+
+#include <iostream>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "core/collect/limits.h"
+#include "core/ledger/election.h"
+#include "core/recording/journal.h"
+#include "core/recording/load.h"
+#include "tools/installation.h"
+#include "tools/launch/early_warning.h"
+#include "tools/launch/executable.h"
+#include "tools/launch/signal_relay.h"
+#include "tools/render/terminal.h"
+
+namespace memcreep {
+namespace {
+
+namespace fs = std::filesystem;
+
+absl::StatusOr<std::string> PreloadList(const LaunchOptions& options) {
+  const absl::StatusOr<fs::path> shim = ShimPath();
+  if (!shim.ok()) return absl::FailedPreconditionError(shim.status().message());
+  // The shim comes first, so that it sees what goes to any other allocator.
+  std::vector<std::string> libraries = {shim->string()};
+  if (!options.allocator.empty()) {
+    const absl::StatusOr<fs::path> mimalloc = MimallocPath();
+    if (!mimalloc.ok()) return absl::FailedPreconditionError(mimalloc.status().message());
+    libraries.push_back(mimalloc->string());
+  }
+  const std::string inherited(ledger::Variable("LD_PRELOAD"));
+  if (!inherited.empty() && inherited != libraries[0]) libraries.push_back(inherited);
+  return absl::StrJoin(libraries, ":");
+}
+
+// Keeps the collector from leaving before the job has begun, and tells it the job's pid.
+class Hold {
+ public:
+  explicit Hold(ledger::Place& place) {
+    // An earlier rank's collector may just have removed the directory.
+    for (int attempt = 0; attempt < 2 && !fd_ && ledger::MakeLedgersDirectory(place) == 0; ++attempt) {
+      path_ = absl::StrCat(place.ledgers.c_str(), "/", absl::Hex(ledger::Nonce()), std::string(ledger::kHoldSuffix));
+      // It gets its real name only once it is locked, since the collector deletes a hold that is not.
+      const std::string draft = path_ + "-draft";
+      fd_ = OpenAt(AT_FDCWD, draft.c_str(), O_WRONLY | O_CREAT | O_EXCL);
+      flock(fd_.get(), LOCK_EX);
+      rename(draft.c_str(), path_.c_str());
+    }
+  }
+
+  void Name(pid_t job) const { WriteAll(fd_.get(), std::to_string(job)); }
+
+  void Release() {
+    flock(fd_.get(), LOCK_UN);
+    futimens(fd_.get(), nullptr);  // Wakes the collector.
+    unlink(path_.c_str());
+  }
+
+ private:
+  UniqueFd fd_;
+  std::string path_;
+};
+
+void Export(const LaunchOptions& options, const ledger::Place& place, const std::string& preload) {
+  setenv("LD_PRELOAD", preload.c_str(), 1);
+  setenv("MEMCREEP_JOB", place.job.c_str(), 1);
+  setenv("MEMCREEP_OUTPUT", place.output.c_str(), 1);
+  setenv("MEMCREEP_LEDGERS", place.ledgers.c_str(), 1);
+  setenv("MEMCREEP_FIRST", std::to_string(getpid()).c_str(), 1);
+  if (options.sample_bytes) setenv("MEMCREEP_SAMPLE_BYTES", std::to_string(*options.sample_bytes).c_str(), 1);
+  if (!options.epoch_word.empty()) setenv("MEMCREEP_EPOCH_WORD", options.epoch_word.c_str(), 1);
+  if (options.unbuffered) setenv("PYTHONUNBUFFERED", "1", 1);
+}
+
+[[noreturn]] void Exec(std::vector<std::string> command) {
+  std::vector<char*> arguments;
+  for (std::string& argument : command) arguments.push_back(argument.data());
+  arguments.push_back(nullptr);
+  execvp(arguments[0], arguments.data());
+  const int error = errno;
+  std::cerr << "memcreep: cannot run " << Printable(command[0]) << ": " << std::strerror(error) << "\n";
+  _exit(error == ENOENT ? 127 : 126);
+}
+
+int AwaitJob(pid_t job, SignalRelay& relay, EarlyWarning& warning) {
+  while (true) {
+    int status = 0;
+    // As a container's first process, this also reaps every orphan.
+    for (pid_t child; (child = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
+      if (child == job && !WIFSTOPPED(status)) return status;
+      // The shell waits for this process, and must see it stop. A debugger's or a scheduler's SIGSTOP is not passed up.
+      if (child == job && WSTOPSIG(status) == SIGTSTP) raise(SIGSTOP);
+    }
+    relay.Wait(job, warning.Poll());
+  }
+}
+
+// A limit on the size of files must not kill `run`, which would lose the job's status.
+class LaunchJournal {
+ public:
+  explicit LaunchJournal(const fs::path& recording) : previous_(std::signal(SIGXFSZ, SIG_IGN)) {
+    const journal::Host host = DescribeHost();
+    writer_ =
+        JournalWriter::Create(recording / absl::StrCat(host.key(), "-run-", getpid(), "-",
+                                                       host.wall_ns() / kMillisecond, std::string(kJournalSuffix)),
+                              host);
+  }
+
+  void RestoreInChild() const { std::signal(SIGXFSZ, previous_); }
+
+  // The limits are for the kill counter, which the collector cannot read again if it is killed with the job.
+  void Append(const journal::Launch& launch) {
+    journal::Record record;
+    *record.mutable_launch() = launch;
+    *record.add_limits() = ReadLimits(getpid());
+    record.mutable_limits(0)->set_time_ns(MonotonicNs());
+    if (writer_.ok()) writer_->Append(record);
+  }
+
+ private:
+  sighandler_t previous_;
+  absl::StatusOr<JournalWriter> writer_;
+};
+
+bool OthersHold(const fs::path& ledgers) {
+  return std::ranges::any_of(List(ledgers), [&](const std::string& name) {
+    return name.ends_with(ledger::kHoldSuffix) && ledger::IsLocked((ledgers / name).c_str());
+  });
+}
+
+}  // namespace
+
+absl::StatusOr<Launched> LaunchJob(const LaunchOptions& options) {
+  const absl::StatusOr<fs::path> executable = FindExecutable(options.command[0]);
+  if (!executable.ok()) return executable.status();
+  const absl::StatusOr<std::string> preload = PreloadList(options);
+  if (!preload.ok()) return preload.status();
+  ledger::Place place;
+  if (const int error =
+          ledger::ClaimPlace(options.output.empty() ? ledger::Variable("MEMCREEP_OUTPUT") : options.output, place)) {
+    return absl::FailedPreconditionError(absl::StrCat("cannot record in ", place.output.c_str(), ": ",
+                                                      ledger::DescribePlaceError(error),
+                                                      ". Give a writable directory with -o."));
+  }
+  if (place.moved)
+    std::cerr << "memcreep: that directory holds another job's recording, so this one is "
+              << Printable(place.output.view()) << "\n";
+  journal::Launch launch;
+  launch.set_command(absl::StrJoin(options.command, " ").substr(0, 1024));
+  launch.set_is_static(IsStaticallyLinked(*executable));
+  if (launch.is_static()) {
+    std::cerr << "memcreep: " << Printable(executable->string())
+              << " is statically linked, so only its total memory can be watched. "
+              << "Link it dynamically to see which line allocates.\n";
+  }
+
+  Launched launched{.recording = place.output.c_str()};
+  {
+    SignalRelay relay;
+    Hold hold(place);
+    LaunchJournal journal(launched.recording);
+    ledger::EnsureCollector(CommandPath().c_str(), place);
+    const pid_t job = fork();
+    if (job < 0) return ErrnoError("cannot start the job");
+    if (job == 0) {
+      hold.Name(getpid());
+      relay.RestoreInChild();
+      journal.RestoreInChild();
+      Export(options, place, *preload);
+      Exec(options.command);
+    }
+    launch.set_pid(job);
+    journal.Append(launch);
+    EarlyWarning warning(launched.recording, options.warn_early && ledger::Rank() <= 0, options.limit_bytes);
+    launched.wait_status = AwaitJob(job, relay, warning);
+    launch.set_ended_ns(MonotonicNs());
+    if (WIFEXITED(launched.wait_status)) launch.set_status(WEXITSTATUS(launched.wait_status));
+    if (WIFSIGNALED(launched.wait_status)) launch.set_signal(WTERMSIG(launched.wait_status));
+    journal.Append(launch);
+    hold.Release();
+  }
+  launched.is_last = !OthersHold(place.ledgers.c_str());
+  if (launched.is_last) AwaitCollector(launched.recording, 5 * kSecond);
+  return launched;
+}
+
+}  // namespace memcreep

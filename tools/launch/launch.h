@@ -1,0 +1,33 @@
+// Runs a job under the shim and a collector, and waits for it. Shared by `run` and `check`.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace memcreep {
+
+struct LaunchOptions {
+  std::vector<std::string> command;
+  std::string output;  // Empty for MEMCREEP_OUTPUT, or else the default name.
+  std::optional<int64_t> sample_bytes;
+  std::string epoch_word;
+  std::string allocator;  // Empty, or "mimalloc".
+  bool unbuffered = false;
+  bool warn_early = false;  // On stderr, once, when the job is on course for its limit.
+  std::optional<int64_t> limit_bytes;
+};
+
+struct Launched {
+  std::filesystem::path recording;
+  int wait_status = 0;
+  bool is_last = true;  // No other rank's `run` is still at work on this host.
+};
+
+// Fails only if the job was not started: NotFound or PermissionDenied for the command, something else for the rest.
+absl::StatusOr<Launched> LaunchJob(const LaunchOptions& options);
+
+}  // namespace memcreep

@@ -1,0 +1,92 @@
+#include "tools/launch/signal_relay.h"
+
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+namespace memcreep {
+namespace {
+
+bool TakePending(int signal) {
+  sigset_t one;
+  sigemptyset(&one);
+  sigaddset(&one, signal);
+  const timespec at_once{};
+  return sigtimedwait(&one, nullptr, &at_once) == signal;
+}
+
+[[noreturn]] void BeWitness(int socket) {
+  // It must not keep the job's pipes open, nor stop with the group: it is asked about SIGTSTP too.
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) close(fd);
+  prctl(PR_SET_NAME, "signal-witness");
+  for (int signal = 0; read(socket, &signal, sizeof signal) > 0;) {
+    const bool saw = TakePending(signal);
+    send(socket, &saw, sizeof saw, MSG_NOSIGNAL);
+  }
+  _exit(0);
+}
+
+}  // namespace
+
+SignalRelay::SignalRelay() {
+  sigemptyset(&watched_);
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGURG, SIGWINCH,
+                           SIGTSTP, SIGCONT, SIGABRT, SIGPWR, SIGCHLD}) {
+    sigaddset(&watched_, signal);
+  }
+  for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) sigaddset(&watched_, signal);
+  sigprocmask(SIG_BLOCK, &watched_, &previous_mask_);
+  // With SIGCHLD ignored, the job's status would be thrown away.
+  const struct sigaction standard {};
+  sigaction(SIGCHLD, &standard, &previous_child_action_);
+
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) return;
+  witness_socket_ = UniqueFd(ends[0]);
+  const UniqueFd theirs(ends[1]);
+  const timeval patience{1, 0};
+  setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+  witness_ = fork();
+  if (witness_ != 0) return;
+  close(ends[0]);
+  BeWitness(ends[1]);
+}
+
+SignalRelay::~SignalRelay() {
+  if (witness_ > 0 && waitpid(witness_, nullptr, WNOHANG) == 0) {
+    kill(witness_, SIGKILL);
+    waitpid(witness_, nullptr, 0);
+  }
+  // What arrived as the job ended was meant for the job.
+  const timespec at_once{};
+  while (sigtimedwait(&watched_, nullptr, &at_once) > 0) {
+  }
+  RestoreInChild();
+}
+
+void SignalRelay::RestoreInChild() const {
+  sigaction(SIGCHLD, &previous_child_action_, nullptr);
+  sigprocmask(SIG_SETMASK, &previous_mask_, nullptr);
+}
+
+bool SignalRelay::WitnessSaw(int signal) const {
+  bool saw = false;
+  return send(witness_socket_.get(), &signal, sizeof signal, MSG_NOSIGNAL) > 0 &&
+         read(witness_socket_.get(), &saw, sizeof saw) > 0 && saw;
+}
+
+void SignalRelay::Wait(pid_t job, int64_t timeout_ns) {
+  const timespec timeout{timeout_ns / kSecond, timeout_ns % kSecond};
+  siginfo_t info{};
+  const int signal = sigtimedwait(&watched_, &info, &timeout);
+  if (signal <= 0 || signal == SIGCHLD) return;
+  // A scheduler signals a job's processes one after another, and timeout(1) signals its child and then the group.
+  usleep(10'000);
+  if (WitnessSaw(signal)) {
+    TakePending(signal);
+  } else {
+    kill(job, signal);
+  }
+}
+
+}  // namespace memcreep

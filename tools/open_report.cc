@@ -1,0 +1,33 @@
+#include "tools/open_report.h"
+
+#include "core/recording/load.h"
+#include "core/symbolize/symbolizer.h"
+
+namespace memcreep {
+
+absl::StatusOr<Report> OpenReport(std::vector<std::filesystem::path> directories, const Question& question) {
+  if (directories.empty()) {
+    const absl::StatusOr<std::filesystem::path> newest = NewestRecording(".");
+    if (!newest.ok()) return newest.status();
+    directories.push_back(*newest);
+  }
+  for (const std::filesystem::path& directory : directories) AwaitCollector(directory, 5 * kSecond);
+  return ReadReport(directories, question);
+}
+
+absl::StatusOr<Report> ReadReport(const std::vector<std::filesystem::path>& directories, const Question& question) {
+  absl::StatusOr<Recording> recording = LoadRecording(directories);
+  if (!recording.ok()) return recording.status();
+  // libdw would ask that server for debug files, and a report must not depend on the network.
+  unsetenv("DEBUGINFOD_URLS");
+  SymbolizeMissing(*recording);
+  return Analyze(*recording, question);
+}
+
+absl::StatusOr<Report> PeekReport(const std::filesystem::path& directory, const Question& question) {
+  const absl::StatusOr<Recording> recording = LoadRecording({&directory, 1});
+  if (!recording.ok()) return recording.status();
+  return Analyze(*recording, question);
+}
+
+}  // namespace memcreep

@@ -1,0 +1,212 @@
+#include "tools/render/json.h"
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/ascii.h"
+#include "core/analyze/holders.h"
+
+namespace memcreep {
+namespace {
+
+constexpr int kSchema = 1;
+constexpr size_t kMostHolders = 20;
+
+template <typename T>
+Json OrNull(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
+Json Whole(const std::optional<double>& bytes) { return bytes ? Json(std::llround(*bytes)) : Json(); }
+double Rounded(double value) { return std::round(value * 1000) / 1000; }
+Json Rounded(const std::optional<double>& value) { return value ? Json(Rounded(*value)) : Json(); }
+
+template <typename Range, typename Convert>
+Json Each(const Range& range, Convert convert) {
+  Json array = Json::array();
+  for (const auto& item : range) array.push_back(convert(item));
+  return array;
+}
+
+Json ToJson(const Growth& growth) {
+  return {{"bytes_per_epoch", Whole(growth.bytes_per_epoch)},
+          {"error_bytes", Whole(growth.error_bytes)},
+          {"bytes_per_second", Rounded(growth.bytes_per_second)},
+          {"error_bytes_per_second", Rounded(growth.error_bytes_per_second)}};
+}
+
+Json ToJson(const Frame& frame) {
+  return {{"file", OrNull(frame.file)},
+          {"line", frame.line != 0 ? Json(frame.line) : Json()},
+          {"function", frame.function},
+          {"language", frame.is_python ? "python" : "native"},
+          {"module", OrNull(frame.module)},
+          {"inlined", frame.is_inlined},
+          {"own", frame.is_own},
+          {"source", OrNull(std::string(absl::StripAsciiWhitespace(std::string(frame.source_line()))))}};
+}
+
+Json ToJson(const Accounts& accounts) {
+  Json named;
+  for (size_t i = 0; i < kAccountNames.size(); ++i) named[std::string(kAccountNames[i])] = accounts.bytes[i];
+  return named;
+}
+
+Json ToJson(const Balance& balance) {
+  return {{"total", balance.total()},
+          {"accounts", ToJson(balance.accounts)},
+          {"seconds", Rounded(balance.seconds)},
+          {"measured", balance.is_measured},
+          {"phase", OrNull(balance.phase)}};
+}
+
+Json ToJson(const Forecast& forecast) {
+  return {{"limit_bytes", OrNull(forecast.limit_bytes)},
+          {"limit_source", OrNull(forecast.limit_source)},
+          {"epoch_of_limit", OrNull(forecast.epoch_of_limit)},
+          {"seconds_to_limit", Rounded(forecast.seconds_to_limit)},
+          {"needed_bytes", OrNull(forecast.needed_bytes)},
+          {"epoch_range", Json::array({OrNull(forecast.earliest_epoch), OrNull(forecast.latest_epoch)})},
+          {"seconds_range", Json::array({Rounded(forecast.earliest_seconds), Rounded(forecast.latest_seconds)})},
+          {"needed_error_bytes", forecast.needed_error_bytes},
+          {"needed_is_lower_bound", forecast.needed_is_lower_bound},
+          {"epochs", OrNull(forecast.planned_epochs)},
+          {"fits", OrNull(forecast.fits)},
+          {"swap_bytes", forecast.swap_bytes},
+          {"host", OrNull(forecast.host)}};
+}
+
+class Converter {
+ public:
+  explicit Converter(const Report& report) : report_(report) {}
+
+  Json Site(std::optional<FrameIndex> site) const { return site ? ToJson(report_.frames[*site]) : Json(); }
+
+  Json FindingOf(const Finding& finding, bool with_stack) const {
+    Json json = {{"cause", Name(finding.cause)},
+                 {"role", Name(finding.role)},
+                 {"growing", finding.is_growing},
+                 {"bytes", finding.bytes}};
+    json.update(ToJson(finding.growth));
+    json.update({{"site", Site(finding.site)},
+                 {"path", OrNull(finding.path)},
+                 {"blocks", Rounded(finding.blocks)},
+                 {"block_bytes", Whole(finding.block_bytes)},
+                 {"epoch", OrNull(finding.epoch)},
+                 {"processes", finding.processes},
+                 {"ranks", finding.ranks},
+                 {"evidence", finding.evidence},
+                 {"advice", finding.advice},
+                 {"stack", Each(report_.stacks[with_stack ? finding.stack : 0].frames,
+                                [&](FrameIndex index) { return Site(index); })}});
+    return json;
+  }
+
+  Json DiagnosisOf(const Diagnosis& diagnosis, bool with_stacks) const {
+    return {{"verdict", Name(diagnosis.verdict)},
+            {"growth", ToJson(diagnosis.growth)},
+            {"findings", Each(diagnosis.findings, [&](const Finding& f) { return FindingOf(f, with_stacks); })}};
+  }
+
+  Json Itemized(const std::optional<Balance>& balance) const {
+    if (!balance) return {};
+    Json json = ToJson(*balance);
+    json["groups"] = Each(balance->groups, [&](const GroupBalance& g) {
+      const Group& group = report_.groups[g.group];
+      return Json{{"role", Name(group.role)},
+                  {"helper", group.is_helper},
+                  {"rank", OrNull(group.rank)},
+                  {"host", group.host},
+                  {"command", group.command},
+                  {"forked_at", Site(report_.stacks[group.forked_at].site)},
+                  {"processes", g.processes},
+                  {"threads", g.threads},
+                  {"rss", g.rss},
+                  {"total", g.accounts.total()},
+                  {"accounts", ToJson(g.accounts)}};
+    });
+    json["holders"] = Each(LargestHolders(report_, *balance, kMostHolders), [&](const Holder& holder) {
+      return Json{{"bytes", holder.bytes},
+                  {"account", Name(holder.account)},
+                  {"role", Name(holder.role)},
+                  {"site", Site(holder.site)}};
+    });
+    return json;
+  }
+
+  Json EndingOf(const Ending& ending) const {
+    Json victim;
+    if (ending.victim) {
+      const Process& process = report_.processes[*ending.victim];
+      const Group& group = report_.groups[process.group];
+      victim = {{"pid", process.pid}, {"role", Name(group.role)},   {"rank", OrNull(group.rank)},
+                {"host", group.host}, {"command", process.command}, {"signal", OrNull(process.signal)}};
+    }
+    return {{"kind", Name(ending.kind)},
+            {"status", OrNull(ending.status)},
+            {"signal", OrNull(ending.signal)},
+            {"confidence", OrNull(ending.confidence)},
+            {"epoch", OrNull(ending.epoch)},
+            {"seconds", Rounded(ending.seconds)},
+            {"process", victim},
+            {"shm_full", ending.shm_was_full},
+            {"held", Itemized(ending.held)},
+            {"last_minute", Each(ending.last_minute, [](const Moment& m) {
+               return Json{{"seconds", Rounded(m.seconds)},
+                           {"total", m.accounts.total()},
+                           {"rss", m.rss},
+                           {"processes", m.processes}};
+             })}};
+  }
+
+ private:
+  const Report& report_;
+};
+
+}  // namespace
+
+Json ReportToJson(const Report& report) {
+  const Converter convert(report);
+  Json json = {{"schema", kSchema}};
+  json.update(convert.DiagnosisOf(report.diagnosis, true));
+  json["epoch_source"] = Name(report.epoch_source);
+  json["ending"] = convert.EndingOf(report.ending);
+  json["forecast"] = ToJson(report.forecast);
+  json["notices"] = report.notices;
+  json["job"] = {
+      {"command", report.command},
+      {"directory", report.directory},
+      {"seconds", Rounded(report.seconds)},
+      {"sample_bytes", report.sample_bytes},
+      {"damaged", report.is_damaged},
+      {"allocated_bytes", std::accumulate(report.stacks.begin(), report.stacks.end(), uint64_t{0},
+                                          [](uint64_t sum, const Stack& s) { return sum + s.allocated_bytes; })}};
+  json["peak"] = convert.Itemized(report.peak);
+  if (report.peak) json["peak"]["epoch"] = OrNull(report.peak_epoch);
+  json["last"] = convert.Itemized(report.last);
+  json["epochs"] = Each(report.epochs, [](const Epoch& epoch) {
+    return Json{{"number", epoch.number},
+                {"begin_seconds", Rounded(epoch.begin_seconds)},
+                {"end_seconds", Rounded(epoch.end_seconds)},
+                {"floor", epoch.floor ? ToJson(*epoch.floor) : Json()},
+                {"peak", ToJson(epoch.peak)}};
+  });
+  json["ranks"] = Each(report.ranks, [&](const Rank& rank) {
+    Json entry = {{"rank", rank.rank}, {"host", rank.host}, {"stands_out", rank.stands_out}};
+    // In a large job, every rank would repeat the same long stacks.
+    entry.update(convert.DiagnosisOf(rank.diagnosis, report.ranks.size() <= 64 || rank.stands_out));
+    return entry;
+  });
+  json["hosts"] = Each(report.hosts, [](const Host& host) {
+    return Json{{"name", host.name}, {"forecast", ToJson(host.forecast)}};
+  });
+  return json;
+}
+
+std::string DumpJson(const Json& json, int indent) {
+  return json.dump(indent, ' ', true, Json::error_handler_t::replace);
+}
+
+std::string RenderJson(const Report& report) { return DumpJson(ReportToJson(report)) + "\n"; }
+
+}  // namespace memcreep

@@ -1,0 +1,16 @@
+// The report for a pull request or a CI summary.
+#pragma once
+
+#include "core/analyze/report.h"
+#include "tools/render/tables.h"
+
+namespace memcreep {
+
+std::string RenderMarkdown(const Report& report);
+
+// Text from the job, in a form that no Markdown renderer takes for markup, a link or a mention.
+std::string MarkdownText(std::string_view text);
+
+std::string MarkdownTable(const Table& table);
+
+}  // namespace memcreep

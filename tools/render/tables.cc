@@ -1,0 +1,149 @@
+#include "tools/render/tables.h"
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "core/analyze/holders.h"
+#include "core/analyze/units.h"
+#include "tools/render/phrases.h"
+#include "tools/render/terminal.h"
+
+namespace memcreep {
+namespace {
+
+using absl::StrCat;
+
+constexpr size_t kMostRows = 24;
+
+// Keeps the heading, and the first and last rows.
+void Shorten(Table& table) {
+  if (table.rows.size() <= kMostRows + 1) return;
+  table.rows.erase(table.rows.begin() + 1 + kMostRows / 4, table.rows.end() - 3 * kMostRows / 4);
+  table.rows.insert(table.rows.begin() + 1 + kMostRows / 4, Row{"..."});
+}
+
+Table EpochsTable(const Report& report) {
+  const bool timed = report.epoch_source == EpochSource::kTime;
+  Table table{timed                                      ? "Time slices"
+              : report.epoch_source == EpochSource::kLog ? "Epochs, from the job's log"
+                                                         : "Epochs, from the job's marks",
+              "rrrrr",
+              {{timed ? "until" : "epoch", "floor", "peak", "change", "heap"}}};
+  const Balance* before = nullptr;
+  for (const Epoch& epoch : report.epochs) {
+    const Balance* floor = epoch.floor ? &*epoch.floor : nullptr;
+    table.rows.push_back({timed ? FormatDuration(epoch.end_seconds) : StrCat(epoch.number),
+                          floor != nullptr ? BytesPhrase(floor->total()) : "", BytesPhrase(epoch.peak.total()),
+                          floor != nullptr && before != nullptr
+                              ? FormatSignedBytes(static_cast<double>(floor->total() - before->total()))
+                              : "",
+                          floor != nullptr ? BytesPhrase(floor->accounts[Account::kHeap]) : ""});
+    before = floor;
+  }
+  Shorten(table);
+  return table;
+}
+
+std::string PeakName(const Report& report) {
+  return StrCat("peak", report.peak_epoch ? StrCat(" (epoch ", *report.peak_epoch, ")") : "");
+}
+
+const Balance* LastFloor(const Report& report) {
+  const auto last =
+      std::find_if(report.epochs.rbegin(), report.epochs.rend(), [](const Epoch& e) { return e.floor.has_value(); });
+  return last != report.epochs.rend() ? &*last->floor : nullptr;
+}
+
+Table AccountsTable(const Report& report) {
+  std::vector<std::pair<std::string, const Balance*>> columns;
+  const auto first = std::ranges::find_if(report.epochs, [](const Epoch& e) { return e.floor.has_value(); });
+  if (first != report.epochs.end() && &*first->floor != LastFloor(report))
+    columns.emplace_back("first floor", &*first->floor);
+  if (LastFloor(report) != nullptr) columns.emplace_back("last floor", LastFloor(report));
+  if (report.peak) columns.emplace_back(PeakName(report), &*report.peak);
+  if (report.ending.held) columns.emplace_back("at the kill", &*report.ending.held);
+  Table table{"Accounts", "l" + std::string(columns.size(), 'r'), {{"account"}}};
+  if (columns.empty()) return table;
+  for (const auto& [name, balance] : columns) table.rows[0].push_back(name);
+  const auto add = [&](const std::string& name, const std::function<int64_t(const Balance&)>& amount, bool always) {
+    Row row = {name};
+    for (const auto& [title, balance] : columns) {
+      always = always || amount(*balance) != 0;
+      row.push_back(BytesPhrase(amount(*balance)));
+    }
+    if (always) table.rows.push_back(std::move(row));
+  };
+  for (size_t i = 0; i + 1 < kAccountNames.size(); ++i) {
+    add(
+        std::string(kAccountNames[i]), [i](const Balance& b) { return b.accounts.bytes[i]; },
+        static_cast<Account>(i) == Account::kUnexplained);
+  }
+  add("total", &Balance::total, true);
+  add(
+      "file_cache (reclaimable)", [](const Balance& b) { return b.accounts[Account::kFileCache]; }, false);
+  return table;
+}
+
+Table GroupsTable(const Report& report) {
+  Table table{"Processes at the " + PeakName(report), "rrrl", {{"holds", "copied", "summed RSS", "group"}}};
+  if (!report.peak) return table;
+  table.note = RssSentence(*report.peak);
+  if (report.peak->groups.size() < 2 && table.note.empty()) return table;
+  for (const GroupBalance& group : report.peak->groups) {
+    table.rows.push_back({BytesPhrase(group.accounts.total()), BytesPhrase(group.accounts[Account::kCopied]),
+                          BytesPhrase(group.rss), Printable(GroupPhrase(group, report))});
+  }
+  Shorten(table);
+  return table;
+}
+
+Table HoldersTable(const Report& report) {
+  // With no verdict, or after a kill, what held the memory is the answer.
+  const Balance* balance = report.ending.held                                                  ? &*report.ending.held
+                           : report.peak && report.diagnosis.verdict == Verdict::kInconclusive ? &*report.peak
+                                                                                               : nullptr;
+  Table table{report.ending.held ? "Held at the kill" : "Held at the " + PeakName(report),
+              "rlll",
+              {{"bytes", "account", "role", "allocated at"}}};
+  if (balance == nullptr) return table;
+  for (const Holder& holder : LargestHolders(report, *balance, 8)) {
+    table.rows.push_back({BytesPhrase(holder.bytes), std::string(Name(holder.account)), std::string(Name(holder.role)),
+                          Printable(PlacePhrase(report.frames[holder.site], report))});
+  }
+  return table;
+}
+
+Table LastMinuteTable(const Report& report) {
+  Table table{"The last minute", "rrrr", {{"before the kill", "total", "summed RSS", "processes"}}};
+  const std::vector<Moment>& moments = report.ending.last_minute;
+  // Ever closer together toward the end.
+  for (size_t back = 0; back < moments.size(); back += 1 + back / 2) {
+    const Moment& moment = moments[moments.size() - 1 - back];
+    table.rows.insert(table.rows.begin() + 1,
+                      {absl::StrFormat("%.1f s", report.ending.seconds - moment.seconds),
+                       BytesPhrase(moment.accounts.total()), BytesPhrase(moment.rss), StrCat(moment.processes)});
+  }
+  return table;
+}
+
+Table RanksTable(const Report& report) {
+  Table table{"Ranks", "rllll", {{"rank", "host", "verdict", "growth", ""}}};
+  for (const Rank& rank : report.ranks) {
+    if (report.ranks.size() < 2 || (report.ranks.size() > kMostRows && !rank.stands_out && rank.rank != 0)) continue;
+    table.rows.push_back({StrCat(rank.rank), Printable(rank.host), std::string(Name(rank.diagnosis.verdict)),
+                          rank.diagnosis.growth.bytes_per_second ? RatePhrase(rank.diagnosis.growth) : "",
+                          rank.stands_out ? "differs" : ""});
+  }
+  Shorten(table);
+  return table;
+}
+
+}  // namespace
+
+std::vector<Table> ReportTables(const Report& report) {
+  std::vector<Table> tables = {HoldersTable(report), LastMinuteTable(report), RanksTable(report),
+                               EpochsTable(report),  AccountsTable(report),   GroupsTable(report)};
+  std::erase_if(tables, [](const Table& table) { return table.rows.size() < 2; });
+  return tables;
+}
+
+}  // namespace memcreep
