@@ -1,5 +1,7 @@
 #include "core/analyze/merge.h"
 
+#include "absl/container/flat_hash_set.h"
+
 namespace memcreep {
 
 void AddBalance(Balance& sum, const Balance& more) {
@@ -9,13 +11,34 @@ void AddBalance(Balance& sum, const Balance& more) {
   sum.shares.insert(sum.shares.end(), more.shares.begin(), more.shares.end());
 }
 
+void SplitLivesAtRestarts(Story& story, const Report& report) {
+  std::vector<double> changes;
+  absl::flat_hash_map<int, const Process*> latest;
+  for (const uint64_t main : story.roles.mains) {
+    const Process& process = report.processes[story.roles.index.at(main)];
+    const std::optional<int> rank = report.groups[process.group].rank;
+    const Process* before = rank ? std::exchange(latest[*rank], &process) : nullptr;
+    if (before == nullptr || !before->end_seconds || *before->end_seconds > process.begin_seconds) continue;
+    // The floors between these two lack the rank.
+    changes.insert(changes.end(), {*before->end_seconds, process.begin_seconds});
+  }
+  std::ranges::sort(changes);
+  for (Epoch& epoch : story.epochs) {
+    const double seconds = epoch.floor ? epoch.floor->seconds : epoch.end_seconds;
+    epoch.life += static_cast<int>(std::ranges::lower_bound(changes, seconds) - changes.begin());
+  }
+}
+
 std::vector<Epoch> MergeEpochs(const std::vector<const Story*>& stories) {
   std::vector<Epoch> epochs = stories[0]->epochs;
   for (Epoch& epoch : epochs) {
     for (const Story* story : std::span(stories).subspan(1)) {
       const auto same = std::ranges::lower_bound(story->epochs, epoch.number, {}, &Epoch::number);
       const bool has_it = same != story->epochs.end() && same->number == epoch.number;
-      if (has_it) AddBalance(epoch.peak, same->peak);
+      if (has_it) {
+        AddBalance(epoch.peak, same->peak);
+        epoch.life += same->life;
+      }
       if (epoch.floor && has_it && same->floor) {
         AddBalance(*epoch.floor, *same->floor);
       } else {
@@ -52,11 +75,16 @@ void CompareRanks(Report& report) {
         same = findings.insert(std::ranges::find(findings, false, &Finding::is_growing), own);
         report.diagnosis.verdict = Verdict::kGrowing;
       }
-      if (same != findings.end()) same->ranks.push_back(rank.rank);
+      if (same != findings.end() && (same->ranks.empty() || same->ranks.back() != rank.rank)) {
+        same->ranks.push_back(rank.rank);
+      }
     }
   }
+  // A rank that was restarted on another host is listed twice.
+  absl::flat_hash_set<int> distinct;
+  for (const Rank& rank : report.ranks) distinct.insert(rank.rank);
   for (Finding& finding : findings) {
-    if (finding.ranks.size() == report.ranks.size()) finding.ranks.clear();
+    if (finding.ranks.size() == distinct.size()) finding.ranks.clear();
   }
 }
 

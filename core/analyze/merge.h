@@ -9,6 +9,10 @@ namespace memcreep {
 
 void AddBalance(Balance& sum, const Balance& more);
 
+// Begins a new life at each restart of one of the host's ranks, whether or not that rank marks the epochs. A restart
+// gives memory back, which would hide a leak if floors on both sides of it were compared.
+void SplitLivesAtRestarts(Story& story, const Report& report);
+
 // The first story's epochs, with the others' memory added. An epoch keeps its floor only if it has one everywhere.
 std::vector<Epoch> MergeEpochs(const std::vector<const Story*>& stories);
 

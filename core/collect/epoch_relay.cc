@@ -6,10 +6,13 @@
 
 namespace memcreep {
 
-void EpochRelay::Announce(const journal::Mark& mark) const {
+void EpochRelay::Announce(const journal::Mark& mark) {
+  const std::pair epoch(mark.process(), mark.number());
+  if (std::exchange(announced_, epoch) == epoch) return;
   journal::Record record;
   journal::Mark& relayed = *record.add_marks();
   relayed.set_kind(journal::Mark::RELAYED);
+  relayed.set_process(mark.process());  // It tells the other hosts of a restart.
   relayed.set_number(mark.number());
   relayed.set_planned(mark.planned());
   relayed.set_sequence(mark.sequence());

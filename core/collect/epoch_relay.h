@@ -11,7 +11,8 @@ class EpochRelay {
  public:
   explicit EpochRelay(const std::filesystem::path& recording) : path_(recording / "epoch") {}
 
-  void Announce(const journal::Mark& mark) const;
+  // Only the first mark of each epoch is passed on.
+  void Announce(const journal::Mark& mark);
 
   // The announced epoch, if it has changed since the last call.
   std::optional<journal::Mark> Poll();
@@ -19,6 +20,7 @@ class EpochRelay {
  private:
   std::filesystem::path path_;
   std::string last_seen_;
+  std::optional<std::pair<uint64_t, int64_t>> announced_;  // The process and the number.
 };
 
 }  // namespace memcreep

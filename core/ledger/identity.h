@@ -1,6 +1,7 @@
 // Which job, host and rank a process belongs to. The shim and `memcreep run` must agree on these.
 #pragma once
 
+#include <fcntl.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
@@ -36,26 +37,31 @@ inline void AppendFileSafe(Name& name, std::string_view text) {
   for (const char c : text) name.Append(IsLetter(c) || IsDigit(c) || c == '.' ? std::string_view(&c, 1) : "-");
 }
 
-// The id that a launcher gives to all ranks of one launch, or nothing.
+// Whether this is one of several tasks that srun started together. A batch script or an interactive shell runs one job
+// after another under a single id, so those do not count.
+inline bool IsSlurmTask() {
+  if (Variable("SLURM_STEP_ID").empty() || Variable("SLURM_STEP_NUM_TASKS") == "1") return false;
+  if (Variable("SLURM_PTY_PORT").empty()) return true;
+  // A step that is started from an interactive shell inherits that variable, but not the terminal.
+  const auto terminal = syscall(SYS_openat, AT_FDCWD, "/dev/tty", O_RDONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+  if (terminal >= 0) syscall(SYS_close, terminal);
+  return terminal < 0;
+}
+
+// The id that a launcher gives to all ranks of one launch, or nothing. Ids that are new for each launch come first.
 inline Name LauncherId() {
-  Name id;
   const std::string_view torchrun = Variable("TORCHELASTIC_RUN_ID");
-  if (!torchrun.empty() && torchrun != "none") {
-    id.Assign("torchrun-", torchrun);
-  } else if (!Variable("SLURM_STEP_ID").empty() && Variable("SLURM_STEP_NUM_TASKS") != "1" &&
-             Variable("SLURM_PTY_PORT").empty()) {
-    // A batch script or an interactive step runs one job after another under a single id, so those do not count.
-    id.Assign("slurm-", Variable("SLURM_JOB_ID"), ".", Variable("SLURM_STEP_ID"));
-  } else if (!Variable("PMIX_NAMESPACE").empty()) {
-    id.Assign("mpi-", Variable("PMIX_NAMESPACE"));
-  } else if (!torchrun.empty() && Variable("LOCAL_WORLD_SIZE") == Variable("WORLD_SIZE")) {
-    // The agent's log directory, before /attempt_N/RANK/error.json, is new for each launch.
-    const std::string_view log = Variable("TORCHELASTIC_ERROR_FILE");
-    id.Assign("torchrun-", Hex{MixText(0, Head(log, log.rfind("/attempt_")))});
-  } else if (!torchrun.empty()) {
-    id.Assign("torchrun-", Variable("MASTER_ADDR"), "-", Variable("MASTER_PORT"));
+  const std::string_view log = Variable("TORCHELASTIC_ERROR_FILE");
+  if (!log.empty() && !torchrun.empty() && Variable("LOCAL_WORLD_SIZE") == Variable("WORLD_SIZE")) {
+    // On one host there is one agent, and its log directory comes before /attempt_N/RANK/error.json.
+    return Name("torchrun-", Hex{MixText(0, Head(log, log.rfind("/attempt_")))});
   }
-  return id;
+  // Under Slurm, mpirun reaches the other hosts through a step, of which the first host's ranks know nothing.
+  const std::string_view mpi = Variable("PMIX_NAMESPACE");
+  if (!mpi.empty() && !mpi.starts_with("slurm.")) return Name("mpi-", mpi);
+  if (IsSlurmTask()) return Name("slurm-", Variable("SLURM_JOB_ID"), ".", Variable("SLURM_STEP_ID"));
+  if (torchrun == "none") return Name("torchrun-", Variable("MASTER_ADDR"), "-", Variable("MASTER_PORT"));
+  return torchrun.empty() ? Name() : Name("torchrun-", torchrun);
 }
 
 // Inner launchers come first: torchrun under srun has one SLURM_PROCID for all its ranks.
@@ -63,8 +69,7 @@ inline int32_t Rank() {
   for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"}) {
     if (const int64_t rank = LeadingNumber(Variable(name), -1); rank >= 0) return static_cast<int32_t>(rank);
   }
-  if (Variable("SLURM_STEP_ID").empty() || Variable("SLURM_STEP_NUM_TASKS") == "1") return -1;
-  return static_cast<int32_t>(LeadingNumber(Variable("SLURM_PROCID"), -1));
+  return IsSlurmTask() ? static_cast<int32_t>(LeadingNumber(Variable("SLURM_PROCID"), -1)) : -1;
 }
 
 // The host's name and pid namespace: the processes that one collector can see.
