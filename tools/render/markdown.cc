@@ -6,8 +6,32 @@
 #include "tools/render/terminal.h"
 
 namespace memcreep {
+namespace {
 
 using absl::StrAppend;
+
+// A mention, a reference to a ticket or a merge request, an emoji's name, or a bare link.
+bool StartsLink(const std::string& text, size_t at) {
+  const char next = text[at + 1];
+  switch (text[at]) {
+    case '@':
+    case '#':
+      return true;
+    case '!':
+    case '%':
+      return absl::ascii_isdigit(next);
+    case ':': {
+      const size_t end = text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_+-", at + 1);
+      return next == '/' || (end != std::string::npos && end > at + 1 && text[end] == ':' && text[end + 1] != ':');
+    }
+    case '.':
+      return at >= 3 && absl::AsciiStrToLower(text.substr(at - 3, 3)) == "www";
+    default:
+      return false;
+  }
+}
+
+}  // namespace
 
 std::string MarkdownText(std::string_view text) {
   std::string escaped;
@@ -17,8 +41,8 @@ std::string MarkdownText(std::string_view text) {
     const bool within_word = i > 0 && absl::ascii_isalnum(printable[i - 1]) && absl::ascii_isalnum(printable[i + 1]);
     if (c == '<' || c == '>' || c == '&') {
       escaped += c == '<' ? "&lt;" : c == '>' ? "&gt;" : "&amp;";
-    } else if (c == '@' || c == '#' || printable.compare(i, 3, "://") == 0 || (c == '.' && escaped.ends_with("www"))) {
-      // Mentions and bare links are found after escapes are undone, so only an invisible character breaks them.
+    } else if (StartsLink(printable, i)) {
+      // These are found after escapes are undone, so only an invisible character breaks them.
       StrAppend(&escaped, "\\", std::string(1, c), "&#8203;");
     } else if (std::string_view("\\`*[]|~$!").find(c) != std::string_view::npos || (c == '_' && !within_word)) {
       StrAppend(&escaped, "\\", std::string(1, c));
@@ -42,26 +66,32 @@ std::string MarkdownTable(const Table& table) {
   return table.note.empty() ? text : absl::StrCat(text, "\n", MarkdownText(table.note), "\n");
 }
 
+std::string MarkdownFinding(int number, const Finding& finding, const Report& report) {
+  std::string text = absl::StrCat("\n### ", number, ". ", AmountPhrase(finding), ": ", CausePhrase(finding), "\n\n");
+  if (finding.site) {
+    const Frame& site = report.frames[*finding.site];
+    StrAppend(&text, "At ", MarkdownText(PlacePhrase(site, report)), "\n\n");
+    const std::string source(absl::StripAsciiWhitespace(std::string(site.source_line())));
+    // An indented block has no fence that the line could close.
+    if (!source.empty()) StrAppend(&text, "    ", Printable(source), "\n\n");
+  }
+  return absl::StrCat(text, MarkdownText(finding.evidence + " " + finding.advice), "\n");
+}
+
+std::string MarkdownNotices(const Report& report) {
+  std::string text = report.notices.empty() ? "" : "\n### Notices\n\n";
+  for (const std::string& notice : report.notices) StrAppend(&text, "- ", MarkdownText(notice), "\n");
+  return text;
+}
+
 std::string RenderMarkdown(const Report& report) {
   std::string text = absl::StrCat("## memcreep: ", std::string(Name(report.diagnosis.verdict)),
                                   "\n\nMemory: ", MarkdownText(VerdictPhrase(report)), ".\n");
   for (const std::string& sentence : OutlookSentences(report)) StrAppend(&text, "\n", MarkdownText(sentence), "\n");
   int number = 0;
-  for (const Finding& finding : report.diagnosis.findings) {
-    StrAppend(&text, "\n### ", ++number, ". ", AmountPhrase(finding), ": ", CausePhrase(finding), "\n\n");
-    if (finding.site) {
-      const Frame& site = report.frames[*finding.site];
-      StrAppend(&text, "At ", MarkdownText(PlacePhrase(site, report)), "\n\n");
-      const std::string source(absl::StripAsciiWhitespace(std::string(site.source_line())));
-      // An indented block has no fence that the line could close.
-      if (!source.empty()) StrAppend(&text, "    ", Printable(source), "\n\n");
-    }
-    StrAppend(&text, MarkdownText(finding.evidence + " " + finding.advice), "\n");
-  }
+  for (const Finding& finding : report.diagnosis.findings) text += MarkdownFinding(++number, finding, report);
   for (const Table& table : ReportTables(report)) StrAppend(&text, "\n### ", table.title, "\n\n", MarkdownTable(table));
-  if (!report.notices.empty()) text += "\n### Notices\n\n";
-  for (const std::string& notice : report.notices) StrAppend(&text, "- ", MarkdownText(notice), "\n");
-  return text;
+  return text + MarkdownNotices(report);
 }
 
 }  // namespace memcreep

@@ -12,5 +12,7 @@ std::string RenderMarkdown(const Report& report);
 std::string MarkdownText(std::string_view text);
 
 std::string MarkdownTable(const Table& table);
+std::string MarkdownFinding(int number, const Finding& finding, const Report& report);
+std::string MarkdownNotices(const Report& report);
 
 }  // namespace memcreep

@@ -1,0 +1,32 @@
+// What changed between two runs.
+#pragma once
+
+#include "core/gate/digest.h"
+
+namespace memcreep {
+
+enum class Change : uint8_t { kNew, kMore, kLess, kGone, kSame };
+
+constexpr std::string_view Name(Change change) {
+  return std::array{"new", "more", "less", "gone", "same"}[static_cast<size_t>(change)];
+}
+
+struct SiteComparison {
+  Change change = Change::kSame;
+  std::optional<DigestEntry> before, now;  // At least one is set.
+
+  const DigestEntry& latest() const { return now ? *now : *before; }
+};
+
+struct Comparison {
+  Digest before, now;
+  Change growth = Change::kSame;  // Of the total.
+  Change peak = Change::kSame;
+  std::vector<SiteComparison> growing;  // Those of `now` in their order, then those that are gone.
+  std::vector<SiteComparison> held;     // Only those that changed, the largest change first.
+};
+
+// A rate has changed if it moved by more than its error and a tenth. A peak has, if by a tenth and 16 MiB.
+Comparison Compare(Digest before, Digest now);
+
+}  // namespace memcreep

@@ -1,0 +1,41 @@
+#include "core/gate/digest.h"
+
+#include "core/analyze/holders.h"
+
+namespace memcreep {
+namespace {
+
+constexpr size_t kMostDigested = 200;
+
+Frame WithOwnLineOnly(Frame frame) {
+  frame.source = {std::string(frame.source_line())};
+  frame.first_source_line = frame.line;
+  return frame;
+}
+
+}  // namespace
+
+Digest DigestOf(const Report& report) {
+  Digest digest{
+      .directory = report.directory,
+      .verdict = report.diagnosis.verdict,
+      .growth = report.diagnosis.growth,
+      .ended_well = report.ending.kind == EndingKind::kExited && report.ending.status == 0 && !report.is_damaged,
+      .epochs = report.epoch_source == EpochSource::kTime ? 0 : report.epochs.size(),
+      .sample_bytes = static_cast<int64_t>(report.sample_bytes & INT64_MAX)};
+  for (const Finding& finding : report.diagnosis.findings) {
+    if (!finding.is_growing) continue;
+    digest.growing.push_back({{}, finding.role, finding.cause, finding.path, finding.bytes, finding.growth});
+    if (finding.site) digest.growing.back().site = WithOwnLineOnly(report.frames[*finding.site]);
+  }
+  if (!report.peak) return digest;
+  digest.peak = report.peak->accounts;
+  for (const Holder& holder : LargestHolders(report, *report.peak, kMostDigested)) {
+    digest.held.push_back(
+        {.site = WithOwnLineOnly(report.frames[holder.site]), .role = holder.role, .bytes = holder.bytes});
+  }
+  if (digest.held.size() == kMostDigested) digest.unlisted_bytes = digest.held.back().bytes;
+  return digest;
+}
+
+}  // namespace memcreep

@@ -1,0 +1,201 @@
+#include "core/gate/judge.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "core/analyze/units.h"
+#include "core/ledger/size.h"
+
+namespace memcreep {
+namespace {
+
+using absl::StrCat;
+
+constexpr double kHourSeconds = 3600;
+
+struct MeasuredRate {
+  double bytes = 0, error = 0;
+};
+
+MeasuredRate RateIn(const Growth& growth, bool per_hour) {
+  if (!per_hour) return {growth.bytes_per_epoch.value_or(0), growth.error_bytes.value_or(0)};
+  return {growth.bytes_per_second.value_or(0) * kHourSeconds, growth.error_bytes_per_second.value_or(0) * kHourSeconds};
+}
+
+// The total's, unless it is too noisy to show what its growing sites do.
+MeasuredRate JobRate(const Diagnosis& diagnosis, bool per_hour) {
+  const MeasuredRate total = RateIn(diagnosis.growth, per_hour);
+  MeasuredRate sites;
+  for (const Finding& finding : diagnosis.findings) {
+    const MeasuredRate own = finding.is_growing ? RateIn(finding.growth, per_hour) : MeasuredRate{};
+    sites = {sites.bytes + own.bytes, std::hypot(sites.error, own.error)};
+  }
+  const bool sites_say_more = sites.bytes - sites.error > total.bytes - total.error;
+  return diagnosis.verdict == Verdict::kGrowing && sites_say_more ? sites : total;
+}
+
+std::string RateWords(MeasuredRate rate, bool per_hour) {
+  return FormatBytesWithError(rate.bytes, rate.error) + (per_hour ? " per hour" : " per epoch");
+}
+
+std::string SizeWords(int64_t bytes) { return FormatBytes(static_cast<double>(bytes)); }
+
+std::vector<size_t> GrowingFindings(const Report& report) {
+  std::vector<size_t> growing;
+  for (size_t i = 0; i < report.diagnosis.findings.size(); ++i) {
+    if (report.diagnosis.findings[i].is_growing) growing.push_back(i);
+  }
+  return growing;
+}
+
+Criterion NoVerdict(std::string name, const Report& report) {
+  return {std::move(name), Outcome::kInconclusive, StrCat("There is no verdict: ", report.why_inconclusive, ".")};
+}
+
+// Why what was seen cannot vouch for the whole job. Empty if it can.
+std::string Doubt(const Report& report) {
+  const Ending& ending = report.ending;
+  if (report.is_damaged) return "The recording is damaged.";
+  if (ending.kind == EndingKind::kRunning) return "The job is still running.";
+  if (ending.kind == EndingKind::kOomKilled) return "The job was killed for lack of memory.";
+  if (ending.kind == EndingKind::kSignalled) {
+    return ending.signal ? StrCat("The job was killed by signal ", *ending.signal, ".") : "The job was killed.";
+  }
+  if (ending.status.value_or(0) != 0) return StrCat("The job exited with status ", *ending.status, ".");
+  if (report.sample_bytes == 0) return "The shim did not load into the job.";
+  if (ending.kind == EndingKind::kUnknown) return "The recording does not show how the job ended.";
+  return "";
+}
+
+Criterion JudgeEvidence(const Report& report) {
+  const std::string doubt = Doubt(report);
+  if (!doubt.empty()) return {"job", Outcome::kInconclusive, doubt};
+  return {"job", Outcome::kPass, "The job exited with status 0, and was watched to its end."};
+}
+
+Criterion JudgeVerdict(const Report& report) {
+  if (report.diagnosis.verdict == Verdict::kInconclusive) return NoVerdict("growth", report);
+  const bool per_hour = report.epoch_source == EpochSource::kTime;
+  const std::string rate = RateWords(JobRate(report.diagnosis, per_hour), per_hour);
+  if (report.diagnosis.verdict == Verdict::kHealthy) return {"growth", Outcome::kPass, StrCat("No leak: ", rate, ".")};
+  return {"growth", Outcome::kFail, StrCat("Memory grows by ", rate, "."), GrowingFindings(report)};
+}
+
+Criterion JudgeMaxGrowth(const Report& report, GrowthLimit limit) {
+  const Diagnosis& diagnosis = report.diagnosis;
+  if (diagnosis.verdict == Verdict::kInconclusive) return NoVerdict("max-growth", report);
+  if (!limit.is_per_hour && report.epoch_source == EpochSource::kTime) {
+    return {"max-growth", Outcome::kInconclusive,
+            "The limit is per epoch, and the job showed too few epochs. Mark them, or write the limit as SIZE/h."};
+  }
+  const MeasuredRate rate = JobRate(diagnosis, limit.is_per_hour);
+  const auto allowed = static_cast<double>(limit.bytes);
+  const auto ruled = [&](Outcome outcome, const char* relation, const char* more = "") {
+    return Criterion{"max-growth", outcome,
+                     StrCat("Growth is ", RateWords(rate, limit.is_per_hour), ", ", relation, " the limit of ",
+                            SizeWords(limit.bytes), ".", more),
+                     outcome == Outcome::kPass ? std::vector<size_t>() : GrowingFindings(report)};
+  };
+  if (diagnosis.verdict == Verdict::kGrowing) {
+    if (rate.bytes > allowed) return ruled(Outcome::kFail, "over");
+    if (rate.bytes + rate.error > allowed) return ruled(Outcome::kInconclusive, "too close to", " Run more epochs.");
+    return ruled(Outcome::kPass, "within");
+  }
+  // A healthy job can still break a limit that is finer than the verdict, but only by a steady rise.
+  if (rate.bytes <= allowed) return ruled(Outcome::kPass, "within");
+  const bool has_stopped = std::ranges::any_of(diagnosis.findings, [](const Finding& finding) {
+    return finding.cause == Cause::kPlateau || finding.cause == Cause::kStep;
+  });
+  if (has_stopped) return {"max-growth", Outcome::kPass, "Memory rose and then stopped rising."};
+  return rate.bytes - rate.error > allowed ? ruled(Outcome::kFail, "over")
+                                           : ruled(Outcome::kPass, "which is noise beside", " No site grows.");
+}
+
+Criterion JudgeMaxPeak(const Report& report, int64_t limit) {
+  if (!report.peak) return {"max-peak", Outcome::kInconclusive, "No memory was measured."};
+  const bool is_over = report.peak->total() > limit;
+  return {"max-peak", is_over ? Outcome::kFail : Outcome::kPass,
+          StrCat("The peak was ", SizeWords(report.peak->total()),
+                 report.peak_epoch ? StrCat(" in epoch ", *report.peak_epoch) : "", is_over ? ", over" : ", within",
+                 " the limit of ", SizeWords(limit), ".")};
+}
+
+Criterion JudgeSitesAgainst(const Report& report, const Comparison& comparison) {
+  if (report.diagnosis.verdict == Verdict::kInconclusive) return NoVerdict("baseline-growth", report);
+  if (comparison.before.verdict == Verdict::kInconclusive) {
+    return {"baseline-growth", Outcome::kInconclusive,
+            "The baseline has no verdict. Record it again, with more epochs."};
+  }
+  Criterion criterion{"baseline-growth", Outcome::kFail};
+  const std::vector<size_t> findings = GrowingFindings(report);
+  const bool total_is_worse = comparison.growth == Change::kMore || comparison.before.verdict == Verdict::kHealthy;
+  int fresh = 0;
+  for (size_t i = 0; i < findings.size(); ++i) {
+    const SiteComparison& site = comparison.growing[i];
+    // Slack varies from run to run, so beside a known leak it counts only if the total bears it out.
+    if (site.change > Change::kMore || (site.now->cause == Cause::kFragmentation && !total_is_worse)) continue;
+    criterion.culprits.push_back(findings[i]);
+    fresh += site.change == Change::kNew ? 1 : 0;
+  }
+  std::vector<std::string> parts;
+  const int faster = static_cast<int>(criterion.culprits.size()) - fresh;
+  if (fresh > 0) parts.push_back(StrCat(fresh, fresh == 1 ? " new site grows." : " new sites grow."));
+  if (faster > 0)
+    parts.push_back(StrCat(faster, faster == 1 ? " site grows" : " sites grow", " faster than in the baseline."));
+  if (parts.empty() && report.diagnosis.verdict == Verdict::kGrowing && comparison.growth == Change::kMore) {
+    parts.emplace_back("The total grows faster than in the baseline, though no single site does.");
+  }
+  if (parts.empty())
+    return {"baseline-growth", Outcome::kPass, "No site is new, or grows faster than in the baseline."};
+  criterion.reason = absl::StrJoin(parts, " ");
+  return criterion;
+}
+
+Criterion JudgePeakAgainst(const Comparison& comparison) {
+  const Digest& before = comparison.before;
+  const Digest& now = comparison.now;
+  if (!before.peak || !now.peak) return {"baseline-peak", Outcome::kInconclusive, "One of the runs has no peak."};
+  std::string reason = StrCat("The peak was ", SizeWords(now.peak->total()), ", and the baseline's ",
+                              SizeWords(before.peak->total()), ".");
+  if (comparison.peak != Change::kMore) return {"baseline-peak", Outcome::kPass, reason};
+  if (!before.ended_well) absl::StrAppend(&reason, " The baseline's job did not run to its end.");
+  if (before.epochs != 0 && now.epochs > before.epochs) {
+    absl::StrAppend(&reason, " This run had ", now.epochs, " epochs, and the baseline ", before.epochs, ".");
+  }
+  return {"baseline-peak", Outcome::kFail, reason};
+}
+
+}  // namespace
+
+std::optional<GrowthLimit> ParseGrowthLimit(std::string_view text) {
+  const size_t slash = text.find('/');
+  std::string unit;
+  for (const char c : slash == std::string_view::npos ? "epoch" : text.substr(slash + 1)) {
+    if (c != ' ') unit += ledger::Lower(c);
+  }
+  const bool is_per_hour = unit == "h" || unit == "hr" || unit == "hour";
+  const std::optional<uint64_t> bytes = ledger::ParseSize(text.substr(0, slash));
+  if (!bytes || (!is_per_hour && unit != "epoch")) return std::nullopt;
+  return GrowthLimit{static_cast<int64_t>(*bytes), is_per_hour};
+}
+
+Ruling Judge(Report report, const Rules& rules) {
+  Ruling ruling{.suppressions = ExcuseSuppressed(rules.suppressions, report)};
+  std::vector<Criterion>& criteria = ruling.criteria;
+  if (!rules.max_growth && !rules.max_peak && !rules.baseline) criteria.push_back(JudgeVerdict(report));
+  if (rules.max_growth) criteria.push_back(JudgeMaxGrowth(report, *rules.max_growth));
+  if (rules.max_peak) criteria.push_back(JudgeMaxPeak(report, *rules.max_peak));
+  if (rules.baseline) {
+    ruling.comparison = Compare(*rules.baseline, DigestOf(report));
+    criteria.push_back(JudgeSitesAgainst(report, *ruling.comparison));
+    criteria.push_back(JudgePeakAgainst(*ruling.comparison));
+  }
+  criteria.push_back(JudgeEvidence(report));
+  ruling.outcome = std::ranges::max(criteria, {}, &Criterion::outcome).outcome;
+  ruling.report = std::move(report);
+  return ruling;
+}
+
+}  // namespace memcreep

@@ -1,0 +1,44 @@
+// The decision of `memcreep check`. Pure: a report and the rules in, a ruling out.
+#pragma once
+
+#include "core/gate/compare.h"
+#include "core/gate/excuse.h"
+
+namespace memcreep {
+
+struct GrowthLimit {
+  int64_t bytes = 0;
+  bool is_per_hour = false;  // Otherwise per epoch.
+};
+
+// "8MiB", "8MiB/epoch" or "1GB/h".
+std::optional<GrowthLimit> ParseGrowthLimit(std::string_view text);
+
+// With none of the first three, the rule is that the job must not grow.
+struct Rules {
+  std::optional<GrowthLimit> max_growth;
+  std::optional<int64_t> max_peak;
+  std::optional<Digest> baseline;
+  std::vector<std::string> suppressions;
+};
+
+enum class Outcome : uint8_t { kPass, kInconclusive, kFail };  // The graver wins.
+
+struct Criterion {
+  std::string name;
+  Outcome outcome = Outcome::kPass;
+  std::string reason;            // In a sentence or two.
+  std::vector<size_t> culprits;  // In the findings of Ruling::report.
+};
+
+struct Ruling {
+  Outcome outcome = Outcome::kPass;
+  std::vector<Criterion> criteria;
+  std::vector<SuppressionUse> suppressions;
+  std::optional<Comparison> comparison;  // With the baseline.
+  Report report;                         // Its diagnosis leaves out what is suppressed.
+};
+
+Ruling Judge(Report report, const Rules& rules);
+
+}  // namespace memcreep

@@ -1,0 +1,60 @@
+#include "core/gate/suppressions.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+
+namespace memcreep {
+
+absl::StatusOr<std::vector<std::string>> ParseSuppressions(std::string_view text) {
+  if (text.find('\0') != std::string_view::npos) return absl::InvalidArgumentError("it is not UTF-8 text");
+  std::vector<std::string> patterns;
+  int number = 0;
+  for (absl::string_view line : absl::StrSplit(absl::string_view(text.data(), text.size()), '\n')) {
+    ++number;
+    absl::ConsumeSuffix(&line, "\r");
+    const auto refuse = [&](const std::string& why) {
+      return absl::InvalidArgumentError(absl::StrCat("line ", number, ": ", why));
+    };
+    // Files that were joined together have a byte-order mark in the middle.
+    line = absl::StripAsciiWhitespace(absl::StripPrefix(line, "\xef\xbb\xbf"));
+    if (line.find('\r') != absl::string_view::npos) return refuse("lines must end in LF or CRLF, not in CR alone");
+    if (line.empty() || line[0] == '#') continue;
+    if (!absl::ConsumePrefix(&line, "leak:")) {
+      return refuse(absl::StrCat("expected leak:PATTERN or a # comment, but found '", line.substr(0, 60), "'"));
+    }
+    line = absl::StripLeadingAsciiWhitespace(line);
+    if (line.empty()) return refuse("no pattern follows leak:");
+    if (line.size() > kMaxPatternBytes)
+      return refuse(absl::StrCat("a pattern has at most ", kMaxPatternBytes, " bytes"));
+    if (patterns.size() == kMaxSuppressions)
+      return refuse(absl::StrCat("a file has at most ", kMaxSuppressions, " patterns"));
+    patterns.emplace_back(line);
+  }
+  return patterns;
+}
+
+bool PatternMatches(std::string_view pattern, std::string_view text) {
+  bool at_start = pattern.starts_with('^');
+  pattern.remove_prefix(at_start ? 1 : 0);
+  const bool at_end = pattern.ends_with('$');
+  pattern.remove_suffix(at_end ? 1 : 0);
+  if (text.empty()) return false;
+  // Taking each piece as early as possible leaves the most for the rest, so nothing is ever tried twice.
+  while (true) {
+    const size_t star = pattern.find('*');
+    const std::string_view piece = pattern.substr(0, star);
+    if (star == std::string_view::npos && at_end) return at_start ? text == piece : text.ends_with(piece);
+    const size_t found = text.find(piece);
+    if (found == std::string_view::npos || (at_start && found != 0)) return false;
+    if (star == std::string_view::npos) return true;
+    text.remove_prefix(found + piece.size());
+    pattern.remove_prefix(star + 1);
+    at_start = false;
+  }
+}
+
+}  // namespace memcreep

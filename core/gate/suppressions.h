@@ -1,0 +1,22 @@
+// Known leaks that `check` should let through, in LeakSanitizer's format: one `leak:PATTERN` a line.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace memcreep {
+
+inline constexpr size_t kMaxSuppressions = 1000;
+inline constexpr size_t kMaxPatternBytes = 1024;
+
+// The patterns, in the file's order. An error names the line.
+absl::StatusOr<std::vector<std::string>> ParseSuppressions(std::string_view text);
+
+// A pattern matches any part of the text. `*` stands for any characters, a leading `^` for the text's start, and a
+// trailing `$` for its end.
+bool PatternMatches(std::string_view pattern, std::string_view text);
+
+}  // namespace memcreep
