@@ -1,5 +1,5 @@
 // Where CPython keeps what the shim reads, as byte offsets, for each minor version on x86-64.
-// tests/programs/python_layout.cc checks every row against that version's own headers.
+// tests/conda checks every row against that version's own headers.
 #pragma once
 
 #include <array>

@@ -40,7 +40,7 @@ class StackTable {
   LossyCache<1 << 11> stacks_;  // From a whole stack's hash to its id.
   LossyCache<1 << 11> frames_;  // From a frame's identity to some node that has that frame.
   LossyCache<1 << 6> modules_;  // From a module's address to its two strings.
-  InternIndex<1 << 15> nodes_;
+  InternIndex<1 << 17> nodes_;
   InternIndex<1 << 11> strings_;
 };
 

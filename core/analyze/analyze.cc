@@ -33,6 +33,7 @@ void CutStories(std::vector<Story>& stories, StackCatalog& catalog, Report& repo
   for (Story& story : stories) {
     const bool follows = by_epoch && story.boundaries.list.size() >= std::min(begun, kLeastFloors + 1);
     CutStory(story, follows ? std::nullopt : std::optional(slice_seconds), catalog, report);
+    SplitLivesAtRestarts(story, report);
   }
 }
 

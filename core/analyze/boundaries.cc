@@ -39,7 +39,8 @@ Boundaries ChooseBoundaries(const HostRecording& host, const absl::flat_hash_map
     if (mark.kind() == Mark::PHASE) continue;
     const auto process = host.processes.find(mark.process());
     const bool by_rank = process != host.processes.end() && process->second.has_rank() && !process->second.forked();
-    sequences[{mark.kind(), by_rank ? process->second.rank() : mark.process(), mark.sequence()}].push_back(&mark);
+    const uint64_t speaker = mark.kind() == Mark::RELAYED ? 0 : by_rank ? process->second.rank() : mark.process();
+    sequences[{mark.kind(), speaker, mark.sequence()}].push_back(&mark);
   }
 
   Boundaries result;

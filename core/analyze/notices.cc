@@ -48,15 +48,20 @@ void AddNotices(const Story& story, Report& report) {
     if (process.pages_unreadable())
       Add("A process's pages may not be read, so its memory is only roughly accounted for.", report);
     if (process.ledger() == 0 && !process.forked() && entry.highest_rss > 64 * kMiB && WasWatched(story)) {
+      report.is_partial = true;
       Add(absl::StrCat("The shim did not load into `", process.command().substr(0, 80),
                        "`, so its memory has no stacks."),
           report);
     }
   }
   if (host.finished_ns == 0 && !host.running && !host.processes.empty()) {
+    report.is_partial = true;
     Add("The collector did not see the job end. The report rests on its last ticks and on any ledgers left behind.",
         report);
   }
+  constexpr uint32_t kLosses =
+      ledger::kDiskFull | ledger::kRecordingLost | ledger::kMallocNotHooked | ledger::kNoCollector;
+  report.is_partial = report.is_partial || (troubles & kLosses) != 0;
   for (const auto& [trouble, notice] : kTroubles) {
     if ((troubles & trouble) != 0) Add(notice, report);
   }
@@ -83,7 +88,7 @@ void AddNotices(const Story& story, Report& report) {
         "--epoch-word; or mark epochs in the code.",
         report);
   }
-  if (!story.boundaries.list.empty() && story.boundaries.list.back().life > 0) {
+  if (!story.epochs.empty() && story.epochs.back().life > 0) {
     Add("A rank was restarted. All its epochs are listed, and the verdict rests on its longest life.", report);
   }
   const auto estimated =

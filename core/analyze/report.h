@@ -258,6 +258,7 @@ struct Report {
   double seconds = 0;
   uint64_t sample_bytes = 0;
   bool is_damaged = false;
+  bool is_partial = false;  // Part of the run was not recorded, or its blocks were not sampled.
 
   Diagnosis diagnosis;
   std::string why_inconclusive;

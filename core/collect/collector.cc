@@ -141,7 +141,7 @@ void Collector::KeepMark(const PendingMark& pending, int64_t time_ns) {
   mark->set_time_ns(time_ns);
   if (IsEpoch(*pending.mark) && pending.member->process.has_rank() && pending.member->process.rank() == 0) {
     has_rank_zero_ = true;
-    if (pending.mark->state == Mark::kTaken) relay_.Announce(*mark);
+    relay_.Announce(*mark);
   }
   *record_.add_marks() = std::move(*mark);
 }

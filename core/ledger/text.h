@@ -33,7 +33,7 @@ class Text {
     Cut(0);
     Append(parts...);
   }
-  void Cut(size_t size) { bytes_[size_ = size] = '\0'; }
+  void Cut(size_t size) { bytes_[size_ = std::min(size, size_)] = '\0'; }
 
   const char* c_str() const { return bytes_.data(); }
   std::string_view view() const { return {bytes_.data(), size_}; }
@@ -44,7 +44,7 @@ class Text {
   void AppendOne(std::string_view part) {
     const size_t count = std::min(part.size(), kCapacity - 1 - size_);
     std::copy_n(part.data(), count, bytes_.data() + size_);
-    Cut(size_ + count);
+    bytes_[size_ += count] = '\0';
   }
   template <size_t kOther>
   void AppendOne(const Text<kOther>& part) {

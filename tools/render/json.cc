@@ -179,6 +179,7 @@ Json ReportToJson(const Report& report) {
       {"seconds", Rounded(report.seconds)},
       {"sample_bytes", report.sample_bytes},
       {"damaged", report.is_damaged},
+      {"partial", report.is_partial},
       {"allocated_bytes", std::accumulate(report.stacks.begin(), report.stacks.end(), uint64_t{0},
                                           [](uint64_t sum, const Stack& s) { return sum + s.allocated_bytes; })}};
   json["peak"] = convert.Itemized(report.peak);
