@@ -1,0 +1,115 @@
+"""Python frames on every supported CPython, linked statically or to libpython. Run by tests/run-conda.sh."""
+
+import os
+from pathlib import Path
+
+import pytest
+from harness import MIB, ROOT, execute, marked_line, record, script
+
+ENVS = Path(os.environ["MEMCREEP_ENVS"])
+VERSIONS = [f"3.{minor}" for minor in range(7, 15)]
+
+# A leak beneath a generator, a native call back into Python, a class's __init__ and a handled exception, on a thread.
+JOB = """
+import ctypes, threading
+libc, kept, size = ctypes.CDLL(None), [], 6 << 20
+
+class Größe:
+    def __init__(self):
+        kept.append(b"x" * size)  # large
+        kept.append([bytes(400) for _ in range(6000)])  # small
+
+def größe_vergleichen(a, b):
+    try:
+        raise KeyError
+    except KeyError:
+        Größe()
+    return 0
+
+def batches():
+    compare = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(größe_vergleichen)
+    yield libc.qsort((ctypes.c_int * 2)(), 2, 4, compare)
+
+def train():
+    for _ in batches():
+        pass
+
+for epoch in range(7):
+    print("epoch", epoch, flush=True)
+    thread = threading.Thread(target=train)
+    thread.start()
+    thread.join()
+"""
+
+
+def python(version):
+    return ENVS / f"py{version}" / "bin" / "python"
+
+
+def embedding(version):
+    """A program that runs the same interpreter from libpython."""
+    prefix = (ENVS / f"py{version}").resolve()
+    (library,) = prefix.glob(f"lib/libpython{version}*.so.1.0")
+    main = "Py_BytesMain" if version != "3.7" else "_Py_UnixMain"
+    Path("embed.c").write_text(f"int {main}(int, char**); int main(int c, char** v) {{ return {main}(c, v); }}")
+    execute("gcc", "embed.c", library, f"-Wl,-rpath,{prefix}/lib", "-o", "embedded")
+    return "./embedded"
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_layout_matches_the_real_headers(version):
+    include = execute(python(version), "-c", "import sysconfig; print(sysconfig.get_path('include'))").stdout.strip()
+    here = Path(__file__).parent
+    execute("gcc", "-w", "-I", include, "-I", f"{include}/internal", here / "print_layout.c", "-o", "print_layout")
+    assert execute("./print_layout").stdout in (ROOT / "preload/python_layout.h").read_text()
+
+
+@pytest.mark.parametrize("linking", ["static", "libpython"])
+@pytest.mark.parametrize("version", VERSIONS)
+def test_frames_are_merged_in_order(version, linking):
+    job = script(JOB, "träning.py")
+    command = python(version) if linking == "static" else embedding(version)
+    result = record(command, job, flags=["--sample-bytes", "32k"], env={"PYTHONHOME": ENVS / f"py{version}"})
+    assert result["notices"] == []
+    large, small = result["findings"]
+    assert (large["cause"], large["site"]["file"]) == ("heap-leak", str(job))
+    assert (large["site"]["line"], large["site"]["function"]) == (marked_line(job, "large"), "__init__")
+    assert large["bytes_per_epoch"] == pytest.approx(6 * MIB, rel=0.01)
+    assert (small["cause"], small["site"]["line"]) == ("python-objects", marked_line(job, "small"))
+    names = [f["function"] if f["own"] else "qsort" for f in large["stack"] if f["own"] or "qsort" in f["function"]]
+    assert list(dict.fromkeys(names)) == ["__init__", "größe_vergleichen", "qsort", "batches", "train"]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_code_objects_that_die_do_not_lend_their_names(version):
+    job = script("""
+        kept = []
+        for epoch in range(7):
+            print("epoch", epoch, flush=True)
+            for cell, size in enumerate([3, 2, 1]):
+                exec(compile("kept.append(b'x' * (size * 4 << 20))", "/cell-%d.py" % cell, "exec"))
+    """)
+    files = [finding["site"]["file"] for finding in record(python(version), job)["findings"]]
+    assert files == ["/cell-0.py", "/cell-1.py", "/cell-2.py"]
+
+
+def test_replaced_allocators_are_noticed():
+    result = record(python("3.13"), script(JOB), env={"PYTHONMALLOC": "malloc"})
+    assert any("PYTHONMALLOC" in notice for notice in result["notices"])
+    assert {finding["cause"] for finding in result["findings"]} == {"heap-leak"}
+
+
+def test_an_unknown_version_gets_native_stacks_and_a_notice():
+    Path("future.c").write_text('const char* Py_GetVersion(void) { return "3.99.0"; } int main(void) { return 0; }')
+    execute("gcc", "-rdynamic", "future.c", "-o", "future")
+    assert any("native frames only" in notice for notice in record("./future")["notices"])
+
+
+@pytest.mark.parametrize("fixed", [False, True])
+def test_the_main_job_on_a_current_pytorch(fixed):
+    example = ROOT / "examples/heap_leak.py"
+    result = record(ENVS / "torch/bin/python", example, *["--fixed"] * fixed)
+    assert result["verdict"] == ("healthy" if fixed else "growing")
+    if not fixed:
+        assert result["findings"][0]["site"]["line"] == marked_line(example, "blamed")
+        assert result["findings"][0]["bytes_per_epoch"] == pytest.approx(16 * MIB, rel=0.1)

@@ -1,0 +1,82 @@
+"""Each example gets its own diagnosis on real PyTorch, and is healthy once cured."""
+
+import pytest
+from harness import MIB, PYTHON, ROOT, SHIM, causes, execute, floors, marked_line, memcreep, record, report
+
+EXAMPLES = ROOT / "examples"
+LEAKS = {"heap-leak", "python-objects", "mapping-leak", "thread-leak", "shared-memory"}
+
+DIAGNOSES = [
+    ("heap_leak", "heap-leak", "growing", "main", "loss.item()"),
+    ("python_objects", "python-objects", "growing", "main", "list, dict or cache"),
+    ("mapping_leak", "mapping-leak", "growing", "main", "Unmap"),
+    ("thread_leak", "thread-leak", "growing", "main", "pool"),
+    ("shared_memory", "shared-memory", "growing", "main", "clone()"),
+    ("copy_on_write", "copy-on-write", "growing", "workers", "reference counts"),
+    ("fragmentation", "fragmentation", "growing", "main", "pin pages"),
+    ("file_cache", "file-cache", "healthy", "main", "Nothing needs fixing"),
+    ("peak", "peak", "healthy", "main", "limit must cover"),
+    ("plateau", "plateau", "healthy", "main", "filled up"),
+    ("step", "step", "healthy", "main", "once"),
+    ("oversubscription", "oversubscription", "healthy", "main", "NUM_THREADS"),
+]
+
+
+@pytest.mark.parametrize(("name", "cause", "verdict", "role", "advice"), DIAGNOSES, ids=[d[0] for d in DIAGNOSES])
+def test_example_is_diagnosed(name, cause, verdict, role, advice):
+    path = EXAMPLES / f"{name}.py"
+    result = record(PYTHON, path)
+    assert (result["verdict"], result["epoch_source"]) == (verdict, "log")
+    assert cause in (causes(result)[:1] if verdict == "growing" else causes(result))
+    finding = result["findings"][causes(result).index(cause)]
+    assert finding["role"] == role
+    assert advice in finding["advice"]
+    if "# blamed" in path.read_text():
+        assert (finding["site"]["file"], finding["site"]["line"]) == (str(path), marked_line(path, "blamed"))
+    if cause == "file-cache":
+        assert finding["path"].endswith(".images")
+    assert len(floors(result)) == 7
+    for floor in floors(result):
+        assert sum(size for account, size in floor["accounts"].items() if account != "file_cache") == floor["total"]
+        assert abs(floor["accounts"]["unexplained"]) < 0.05 * floor["total"]
+
+
+@pytest.mark.parametrize(("name", "cause"), [d[:2] for d in DIAGNOSES], ids=[d[0] for d in DIAGNOSES])
+def test_cured_example_is_healthy(name, cause):
+    result = record(PYTHON, EXAMPLES / f"{name}.py", "--fixed")
+    assert result["verdict"] == "healthy"
+    # The allocator's own warm-up may still be a plateau or a step, but not at the example's line.
+    blamed = [f["cause"] for f in result["findings"] if f["cause"] not in ("plateau", "step") or f["site"]]
+    assert not set(blamed) & (LEAKS | {cause})
+
+
+def test_bare_preload_names_the_line_and_the_rate():
+    path = EXAMPLES / "heap_leak.py"
+    job = execute(PYTHON, path, env={"LD_PRELOAD": SHIM})
+    assert "memcreep" not in job.stderr
+    result = report()
+    finding = result["findings"][0]
+    assert finding["bytes_per_epoch"] == pytest.approx(16 * MIB, rel=0.1)
+    assert finding["block_bytes"] == pytest.approx(MIB, rel=0.01)
+    assert finding["blocks"] == pytest.approx(16, rel=0.1)
+    assert result["growth"]["bytes_per_epoch"] == pytest.approx(16 * MIB, rel=0.1)
+    assert result["ending"]["kind"] == "exited"
+    text = memcreep("report").stdout
+    assert text.startswith("GROWING")
+    assert f"heap_leak.py:{marked_line(path, 'blamed')} in <module>     features = encoder(images)" in text
+    assert "2 workers forked at" in text
+    assert "`ps` would show" in text
+
+
+@pytest.mark.parametrize("flags", [["-O2"], ["-O0", "-fno-pie", "-no-pie"]])
+def test_native_trainer(flags):
+    source = EXAMPLES / "native_trainer.cc"
+    execute("g++", "-g", *flags, "-I", ROOT / "preload/include", source, "-o", "trainer")
+    assert execute("./trainer").stdout.count("first weight") == 8
+    result = record("./trainer")
+    finding = result["findings"][0]
+    assert (result["verdict"], result["epoch_source"], finding["cause"]) == ("growing", "marks", "heap-leak")
+    assert (finding["site"]["file"], finding["site"]["line"]) == (str(source), marked_line(source, "blamed"))
+    assert "Gradient" in finding["site"]["function"]
+    assert result["growth"]["bytes_per_epoch"] == pytest.approx(10 * MIB, rel=0.05)
+    assert record("./trainer", "--fixed", output="cured")["verdict"] == "healthy"
