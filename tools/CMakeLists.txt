@@ -2,12 +2,31 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(mimalloc REQUIRED)
 pkg_check_modules(elf REQUIRED IMPORTED_TARGET libelf)
+pkg_check_modules(ncurses REQUIRED ncursesw)
+
+set(MEMCREEP_DYGRAPHS /usr/share/javascript/dygraphs CACHE PATH "The directory of dygraph.min.js and dygraph.min.css")
+set(MEMCREEP_DYGRAPHS_LICENCE /usr/share/doc/libjs-dygraphs/copyright CACHE FILEPATH "The licence of dygraphs")
+set(chart_files ${MEMCREEP_DYGRAPHS}/dygraph.min.js ${MEMCREEP_DYGRAPHS}/dygraph.min.css ${MEMCREEP_DYGRAPHS_LICENCE})
+foreach(path IN LISTS chart_files)
+  if(NOT EXISTS ${path})
+    message(FATAL_ERROR "The HTML report needs ${path}. Install libjs-dygraphs, "
+      "or set MEMCREEP_DYGRAPHS and MEMCREEP_DYGRAPHS_LICENCE to a copy of dygraphs 2.")
+  endif()
+endforeach()
+set(page_template ${PROJECT_BINARY_DIR}/generated/page_template.cc)
+file(GLOB page_files CONFIGURE_DEPENDS html/page/*)
+add_custom_command(OUTPUT ${page_template} DEPENDS html/embed.cmake ${page_files} ${chart_files} VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=${page_template} -DDYGRAPHS=${MEMCREEP_DYGRAPHS}
+    -DLICENCE=${MEMCREEP_DYGRAPHS_LICENCE} -P ${CMAKE_CURRENT_SOURCE_DIR}/html/embed.cmake)
+
+memcreep_add_proto(memcreep_pprof_proto export/profile.proto)
 
 # What needs no command line or process of its own, so that unit tests can link it.
 file(GLOB tool_sources CONFIGURE_DEPENDS */*.cc)
 list(FILTER tool_sources EXCLUDE REGEX "/tools/(commands|launch)/")
-add_library(memcreep_tools STATIC ${tool_sources} open_report.cc)
-target_link_libraries(memcreep_tools PUBLIC memcreep_core nlohmann_json::nlohmann_json)
+add_library(memcreep_tools STATIC ${tool_sources} open_report.cc progress.cc ${page_template})
+target_link_libraries(memcreep_tools PUBLIC memcreep_core nlohmann_json::nlohmann_json
+  PRIVATE memcreep_pprof_proto ${ncurses_LINK_LIBRARIES} Threads::Threads ZLIB::ZLIB)
 
 file(GLOB command_sources CONFIGURE_DEPENDS commands/*.cc launch/*.cc)
 add_executable(memcreep main.cc command.cc installation.cc ${command_sources})

@@ -2,6 +2,7 @@
 
 #include "core/recording/load.h"
 #include "core/symbolize/symbolizer.h"
+#include "tools/progress.h"
 
 namespace memcreep {
 
@@ -11,16 +12,22 @@ absl::StatusOr<Report> OpenReport(std::vector<std::filesystem::path> directories
     if (!newest.ok()) return newest.status();
     directories.push_back(*newest);
   }
-  for (const std::filesystem::path& directory : directories) AwaitCollector(directory, 5 * kSecond);
+  {
+    const Progress progress("waiting for the collector to finish");
+    for (const std::filesystem::path& directory : directories) AwaitCollector(directory, 5 * kSecond);
+  }
   return ReadReport(directories, question);
 }
 
 absl::StatusOr<Report> ReadReport(const std::vector<std::filesystem::path>& directories, const Question& question) {
+  Progress progress("reading the recording");
   absl::StatusOr<Recording> recording = LoadRecording(directories);
   if (!recording.ok()) return recording.status();
   // libdw would ask that server for debug files, and a report must not depend on the network.
   unsetenv("DEBUGINFOD_URLS");
+  progress.Step("finding symbols");
   SymbolizeMissing(*recording);
+  progress.Step("analysing");
   return Analyze(*recording, question);
 }
 

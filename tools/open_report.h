@@ -1,4 +1,4 @@
-// From directories on the command line to a Report.
+// From directories on the command line to a Report. Slow steps show their progress on a terminal, except in PeekReport.
 #pragma once
 
 #include <filesystem>

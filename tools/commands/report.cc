@@ -1,9 +1,12 @@
 #include <unistd.h>
 
 #include "tools/command.h"
+#include "tools/html/page.h"
 #include "tools/open_report.h"
+#include "tools/progress.h"
 #include "tools/render/json.h"
 #include "tools/render/markdown.h"
+#include "tools/render/sites.h"
 #include "tools/render/text.h"
 
 namespace memcreep {
@@ -11,29 +14,69 @@ namespace {
 
 struct ReportOptions {
   std::vector<std::string> directories;
-  std::string format = "text";
+  std::string format;
   std::string output;
   Question question;
+  std::string when;
+  std::optional<int64_t> top;
+  bool with_stacks = false;
+
+  bool lists_sites() const { return !when.empty() || top || with_stacks; }
 };
 
-int PrintReport(const ReportOptions& options) {
+std::string FormatOfFile(std::string_view name) {
+  return name.ends_with(".html")   ? "html"
+         : name.ends_with(".json") ? "json"
+         : name.ends_with(".md")   ? "markdown"
+                                   : "text";
+}
+
+absl::StatusOr<std::string> Render(const Report& report, const ReportOptions& options) {
+  const Progress progress("writing the report");
+  const Style style = options.output.empty() ? StyleFor(STDOUT_FILENO) : Style{};
+  if (options.lists_sites()) {
+    const absl::StatusOr<Period> period = ChoosePeriod(report, options.when.empty() ? "all" : options.when);
+    if (!period.ok()) return period.status();
+    const SiteListing listing{*period, RankSites(report, *period, options.top.value_or(10)), options.with_stacks};
+    if (options.format == "json") return RenderSitesJson(report, listing);
+    if (options.format == "markdown") return RenderSitesMarkdown(report, listing);
+    return RenderSitesText(report, listing, style);
+  }
+  if (options.format == "html") return RenderHtml(report);
+  if (options.format == "json") return RenderJson(report);
+  if (options.format == "markdown") return RenderMarkdown(report);
+  return RenderText(report, style);
+}
+
+int PrintReport(ReportOptions options) {
+  if (options.format.empty()) options.format = FormatOfFile(options.output);
+  if (options.format == "html" && options.lists_sites())
+    return Fail("--sites, --top and --stacks are not for html: the page lists the sites of whichever epochs you pick.");
+  if (options.format == "html" && options.output.empty() && isatty(STDOUT_FILENO) == 1)
+    return Fail("the page is for a browser. Name a file for it, as in `-o report.html`.");
   const absl::StatusOr<Report> report =
       OpenReport({options.directories.begin(), options.directories.end()}, options.question);
   if (!report.ok()) return Fail(report.status());
-  if (options.format == "json") return Emit(RenderJson(*report), options.output);
-  if (options.format == "markdown") return Emit(RenderMarkdown(*report), options.output);
-  return Emit(RenderText(*report, options.output.empty() ? StyleFor(STDOUT_FILENO) : Style{}), options.output);
+  const absl::StatusOr<std::string> text = Render(*report, options);
+  return text.ok() ? Emit(*text, options.output) : Fail(text.status());
 }
 
 Action DefineReport(Flags& flags) {
   auto options = std::make_shared<ReportOptions>();
   flags.Texts("DIR", options->directories,
               "The recording (default: the newest one here). Several are read as the hosts of one job");
-  flags.Choice("--format", {"text", "json", "markdown"}, options->format, "(default: text)");
+  flags.Choice("--format", {"text", "json", "markdown", "html"}, options->format,
+               "(default: what the file's name implies, or text)");
   flags.Text("-o,--output", "FILE", options->output, "Write to this file instead of stdout");
   flags.Size("--limit", options->question.limit_bytes, "Would it fit in this much?");
   flags.Count("--epochs", options->question.epochs, "How much would this many epochs need?");
-  flags.Footer("Examples:\n  memcreep report\n  memcreep report runs/baseline --limit 24GB --epochs 273");
+  flags.Text("--sites", "WHEN", options->when,
+             "List the top sites instead: for an epoch (7), a range (3-9), 'peak' or 'all'");
+  flags.Count("--top", options->top, "How many sites to list (default: 10)");
+  flags.Switch("--stacks", options->with_stacks, "List each site with its full stack");
+  flags.Footer(
+      "Examples:\n  memcreep report\n  memcreep report --format html -o report.html\n"
+      "  memcreep report --sites 3-9 --stacks\n  memcreep report runs/baseline --limit 24GB --epochs 273");
   return [options] { return PrintReport(*options); };
 }
 

@@ -1,0 +1,97 @@
+#include <future>
+
+#include "core/recording/load.h"
+#include "tools/command.h"
+#include "tools/open_report.h"
+#include "tools/render/text.h"
+#include "tools/watch/screen.h"
+
+namespace memcreep {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int64_t kPollNs = 50 * kMillisecond;
+
+struct WatchOptions {
+  std::string directory;
+  std::optional<int64_t> interval;
+  Question question;
+};
+
+bool IsRunning(const absl::StatusOr<Report>& report) {
+  return report.ok() && report->ending.kind == EndingKind::kRunning;
+}
+
+// A job that was started a moment ago may not have made its recording yet.
+absl::StatusOr<Report> FirstLook(const WatchOptions& options) {
+  for (const int64_t deadline = MonotonicNs() + 2 * kSecond;; usleep(kPollNs / 1000)) {
+    const absl::StatusOr<fs::path> directory =
+        options.directory.empty() ? NewestRecording(".") : absl::StatusOr<fs::path>(options.directory);
+    absl::StatusOr<Report> report = directory.ok() ? ReadReport({*directory}, options.question) : directory.status();
+    if ((report.ok() && !report->processes.empty()) || MonotonicNs() > deadline) return report;
+  }
+}
+
+// Keeps the screen answering until `is_over`. False if the user has quit.
+bool Attend(Screen* screen, const Report& report, const std::function<bool()>& is_over) {
+  while (!is_over()) {
+    const Screen::Event event = screen != nullptr ? screen->NextEvent() : Screen::Event::kNone;
+    if (event == Screen::Event::kQuit) return false;
+    if (event == Screen::Event::kResized) screen->Show(report);
+    usleep(kPollNs / 1000);
+  }
+  return true;
+}
+
+// Returns when the job has ended, or with the exit status if the watching has.
+std::optional<int> Follow(Report report, const WatchOptions& options) {
+  const fs::path directory = report.recording;
+  std::future<absl::StatusOr<Report>> next;  // It outlives the screen, which is then given back at once.
+  const std::unique_ptr<Screen> screen = Screen::Open();
+  const int64_t interval_ns = options.interval.value_or(screen ? 1 : 5) * kSecond;
+  for (int64_t cost_ns = 0;;) {
+    if (screen) {
+      screen->Show(report);
+    } else if (const int status = Emit(StatusLine(report) + "\n", ""); status != kExitOk) {
+      return status;
+    }
+    // A long recording is read less often, so that watching takes at most a tenth of a CPU from the job.
+    const int64_t due = MonotonicNs() + std::max(interval_ns, 10 * cost_ns);
+    if (!Attend(screen.get(), report, [&] { return MonotonicNs() >= due; })) return kExitOk;
+    const int64_t cpu_before = OwnCpuNs();
+    next = std::async(std::launch::async, [&] { return PeekReport(directory, options.question); });
+    const auto is_read = [&] { return next.wait_for(std::chrono::seconds(0)) == std::future_status::ready; };
+    if (!Attend(screen.get(), report, is_read)) return kExitOk;
+    cost_ns = OwnCpuNs() - cpu_before;
+    absl::StatusOr<Report> read = next.get();
+    if (!IsRunning(read)) return std::nullopt;
+    report = *std::move(read);
+  }
+}
+
+int Watch(const WatchOptions& options) {
+  absl::StatusOr<Report> report = FirstLook(options);
+  if (!report.ok()) return Fail(report.status());
+  const fs::path directory = report->recording;
+  if (IsRunning(report)) {
+    if (const std::optional<int> status = Follow(*std::move(report), options)) return *status;
+  }
+  report = OpenReport({directory}, options.question);
+  if (!report.ok()) return Fail(report.status());
+  return Emit("The job has ended.\n\n" + RenderSummary(*report, StyleFor(STDOUT_FILENO)), "");
+}
+
+Action DefineWatch(Flags& flags) {
+  auto options = std::make_shared<WatchOptions>();
+  flags.Text("DIR", "", options->directory, "The recording (default: the newest one here)");
+  flags.Count("--interval", options->interval, "Seconds between updates (default: 1 on a terminal, otherwise 5)");
+  flags.Size("--limit", options->question.limit_bytes, "Show the job against this limit instead of its own");
+  flags.Footer("Examples:\n  memcreep watch\n  memcreep watch runs/baseline --interval 60 >> memory.log");
+  return [options] { return Watch(*options); };
+}
+
+const Command kWatch(60, "watch", "Show a running job's memory, live", DefineWatch);
+
+}  // namespace
+}  // namespace memcreep

@@ -1,0 +1,38 @@
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "tools/export/formats.h"
+#include "tools/render/terminal.h"
+
+namespace memcreep {
+namespace {
+
+// A spreadsheet runs a cell that starts like a formula, even in quotes, unless an apostrophe comes first.
+std::string CsvText(std::string_view text) {
+  if (text.empty()) return "";
+  const std::string printable = Printable(text);
+  const bool is_formula = printable.find_first_of("=+-@") == printable.find_first_not_of(' ');
+  return absl::StrCat("\"", is_formula ? "'" : "", absl::StrReplaceAll(printable, {{"\"", "\"\""}}), "\"");
+}
+
+std::string CsvRow(const Epoch& epoch, const char* kind, const Balance& balance) {
+  std::string row = absl::StrFormat("%d,%s,%.3f,%d", epoch.number, kind, balance.seconds, balance.total());
+  for (const int64_t bytes : balance.accounts.bytes) absl::StrAppend(&row, ",", bytes);
+  return absl::StrCat(row, ",", CsvText(balance.phase), "\n");
+}
+
+}  // namespace
+
+std::string ExportCsv(const Report& report) {
+  std::string text = report.epoch_source == EpochSource::kTime ? "slice" : "epoch";
+  text += ",kind,seconds,total";
+  for (const std::string_view name : kAccountNames) text.append(",").append(name);
+  text += ",phase\n";
+  for (const Epoch& epoch : report.epochs) {
+    text += CsvRow(epoch, "peak", epoch.peak);
+    if (epoch.floor) text += CsvRow(epoch, "floor", *epoch.floor);
+  }
+  return text;
+}
+
+}  // namespace memcreep

@@ -1,0 +1,47 @@
+// The data that page_data.cc wrote, unpacked, and what the reader has chosen.
+/* global byId */
+/* exported report, lots, PEAK, view, onChange, choose, heldSeries, changeOf */
+
+const report = JSON.parse(byId("data").textContent);
+
+// Each lot is what one stack holds in one account. `held` has a figure for each checkpoint, and then the peak's.
+const PEAK = report.checkpoints.length;
+const lots = report.lots.map(([account, isWorkers, frames, site, note, steps]) => {
+  const held = new Float64Array(PEAK + 1);
+  for (let i = 0, at = 0; i < steps.length; i += 2) held[(at += steps[i])] = steps[i + 1];
+  for (let at = 1; at <= PEAK; at++) held[at] += held[at - 1];
+  return { account: report.accounts[account], isWorkers: isWorkers === 1, frames, site, note, held };
+});
+
+const view = {
+  from: report.period[0],
+  to: report.period[1],
+  mode: report.verdict === "growing" || report.findings.some(({ kind }) => /step|plateau/.test(kind)) ? "grew" : "peak",
+  hideLibrary: true,
+  hideNative: false,
+  search: "",
+};
+
+const viewListeners = [];
+
+function onChange(listener) {
+  viewListeners.push(listener);
+  listener();
+}
+
+function choose(changes) {
+  if (Object.entries(changes).every(([name, value]) => view[name] === value)) return;
+  Object.assign(view, changes);
+  for (const listener of viewListeners) listener();
+}
+
+const changeOf = (lot) => lot.held[view.to] - lot.held[view.from];
+
+// What some lots hold together at each checkpoint.
+function heldSeries(some) {
+  const series = new Float64Array(PEAK);
+  for (const { held } of some) {
+    for (let at = 0; at < PEAK; at++) series[at] += held[at];
+  }
+  return series;
+}

@@ -1,0 +1,101 @@
+// The sites, the processes, and the text report's own tables.
+/* global byId, make, fill, sum, largest, formatBytes, formatSigned, sparkline, swatch, showSite */
+/* global report, lots, view, PEAK, onChange, heldSeries */
+/* exported showSites, showProcesses, showTables */
+
+function groupSites() {
+  const sites = new Map();
+  for (const lot of lots) {
+    const frame = report.frames[lot.site];
+    const name = frame ? frame.name : lot.note || "(no line)";
+    const account = lot.account + (lot.isWorkers ? ", workers" : "");
+    const key = `${name}\n${account}`;
+    if (!sites.has(key)) sites.set(key, { frame, name, account, lots: [] });
+    sites.get(key).lots.push(lot);
+  }
+  return [...sites.values()].map((site) => ({
+    ...site,
+    series: heldSeries(site.lots),
+    peak: sum(site.lots.map(({ held }) => held[PEAK])),
+  }));
+}
+
+const SITE_COLUMNS = [
+  { title: "Site", value: (site) => site.name },
+  { title: "Account", value: (site) => site.account },
+  { title: "Change", value: (site) => site.series[view.to] - site.series[view.from], format: formatSigned },
+  { title: "Held", value: (site) => site.series[view.to], format: formatBytes },
+  { title: "At peak", value: (site) => site.peak, format: formatBytes },
+];
+
+function siteRow(site) {
+  const name = make(site.frame ? "button" : "span", { class: site.frame ? "place" : "", title: site.name }, site.name);
+  if (site.frame) name.onclick = () => showSite(site.frame, view.mode);
+  const amounts = SITE_COLUMNS.filter(({ format }) => format).map(({ value, format }) =>
+    make("td", { class: "r", "data-bytes": value(site) }, format(value(site))));
+  return make("tr", {}, make("td", { class: "long" }, name),
+    make("td", {}, swatch(site.lots[0].account), site.account), amounts,
+    make("td", {}, sparkline(site.series, view.from, view.to)));
+}
+
+function showSites() {
+  const sites = groupSites();
+  let sorting = { column: SITE_COLUMNS[view.mode === "peak" ? 4 : 2], sign: -1 };
+  let shown = 10;
+  const body = make("tbody", {});
+  const headings = SITE_COLUMNS.map(({ title, format }) =>
+    make("th", { class: format ? "r" : "", scope: "col" }, make("button", { type: "button" }, title)));
+  const draw = () => {
+    const { column, sign } = sorting;
+    sites.sort((a, b) => sign * ((column.value(a) > column.value(b)) - (column.value(a) < column.value(b))));
+    headings.forEach((heading, index) => {
+      heading.setAttribute("aria-sort", SITE_COLUMNS[index] !== column ? "none" : sign > 0 ? "ascending" : "descending");
+    });
+    fill(body, sites.slice(0, shown).map(siteRow));
+    fill(byId("more-sites"), `Show more (${sites.length - shown} left)`).hidden = shown >= sites.length;
+    const [from, to] = [view.from, view.to].map((at) => report.checkpoints[at].name);
+    fill(byId("sites-period"), `Change from ${from} to ${to}, and what is held then`);
+  };
+  SITE_COLUMNS.forEach((column, index) => {
+    headings[index].firstChild.onclick = () => {
+      sorting = { column, sign: column === sorting.column ? -sorting.sign : column.format ? -1 : 1 };
+      draw();
+    };
+  });
+  byId("more-sites").onclick = () => {
+    shown *= 3;
+    draw();
+  };
+  fill(byId("sites"), make("thead", {}, make("tr", {}, headings, make("th", { scope: "col" }, "Floors"))), body);
+  onChange(draw);
+}
+
+function showProcesses() {
+  const widest = Math.max(largest(report.processes.map(({ rss }) => rss)), 1);
+  const meter = (bytes, kind) => make("td", { class: "r" }, bytes === null ? "not read" : formatBytes(bytes),
+    make("span", { class: `meter ${kind}` }, make("i", { style: `width: ${Math.min((100 * bytes) / widest, 100)}%` })));
+  const rows = report.processes.flatMap((process) => {
+    const indent = { class: "long", style: `padding-left: ${Math.min(process.depth, 8) * 14}px` };
+    const role = `${process.rank === null ? "" : `rank ${process.rank} `}${process.role}`;
+    const name = make("td", { ...indent, title: process.what }, process.depth > 0 && "└ ", make("b", {}, role),
+      ` ${process.pid} `, process.signal !== null && make("em", {}, `signal ${process.signal} `),
+      make("code", {}, process.what));
+    return [
+      make("tr", {}, name, meter(process.rss, "rss"), meter(process.pss, "pss")),
+      process.alike > 0 && make("tr", { class: "hint" }, make("td", { ...indent, colspan: 3 }, `└ and ${process.alike} more like it`)),
+    ];
+  });
+  const heading = make("tr", {}, make("th", {}, "Process"), ["RSS", "PSS"].map((name) => make("th", { class: "r" }, name)));
+  fill(byId("processes"), make("thead", {}, heading), make("tbody", {}, rows));
+  fill(byId("processes-note"), `${report.processCount} in all, each at its highest. PSS divides a shared page among its sharers.`);
+  fill(byId("rss-note"), report.rssNote && `At the peak, ${report.rssNote.replace(/`/g, "")}`);
+}
+
+function showTables() {
+  fill(byId("tables"), report.tables.map(({ title, alignment, rows }) => {
+    const cells = (row, tag) => make("tr", {}, row.map((text, index) => make(tag, { class: alignment[index] }, text)));
+    const table = make("table", {}, make("thead", {}, cells(rows[0], "th")),
+      make("tbody", {}, rows.slice(1).map((row) => cells(row, "td"))));
+    return make("details", {}, make("summary", {}, title), make("div", { class: "scroll", tabindex: 0 }, table));
+  })).hidden = report.tables.length === 0;
+}

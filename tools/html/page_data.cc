@@ -1,0 +1,217 @@
+#include "tools/html/page_data.h"
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "core/analyze/lot_history.h"
+#include "core/analyze/process_rows.h"
+#include "tools/render/json.h"
+#include "tools/render/phrases.h"
+#include "tools/render/tables.h"
+#include "tools/render/terminal.h"
+
+namespace memcreep {
+namespace {
+
+constexpr size_t kMostCheckpoints = 1200;
+constexpr size_t kMostChartedHosts = 4;
+constexpr size_t kMostProcessRows = 200;
+constexpr size_t kStackBudget = 2'000'000;
+
+std::string Clipped(std::string_view text) {
+  constexpr size_t kLongest = 300;
+  return text.size() <= kLongest ? Printable(text) : Printable(text.substr(0, kLongest)) + "...";
+}
+
+double ToMilliseconds(double seconds) { return std::round(seconds * 1000) / 1000; }
+
+template <typename T>
+Json Nullable(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+template <typename Range, typename Convert>
+Json ArrayOf(const Range& range, Convert convert) {
+  Json array = Json::array();
+  for (const auto& item : range) array.push_back(convert(item));
+  return array;
+}
+
+// Only the frames that the page uses, numbered as they are met.
+class PageFrames {
+ public:
+  explicit PageFrames(const Report& report) : report_(report) {}
+
+  Json Number(std::optional<FrameIndex> index) {
+    if (!index) return {};
+    const auto [known, is_new] = numbers_.try_emplace(*index, frames_.size());
+    if (is_new) frames_.push_back(Describe(report_.frames[*index]));
+    return known->second;
+  }
+  const Json& frames() const { return frames_; }
+
+ private:
+  Json Describe(const Frame& frame) const {
+    Json json = {{"name", Clipped(PlacePhrase(frame, report_))}};
+    if (frame.is_python) json["python"] = 1;
+    if (frame.is_own) json["own"] = 1;
+    if (!frame.source.empty()) {
+      json["source"] = ArrayOf(frame.source, Clipped);
+      json["first"] = frame.first_source_line;
+      json["line"] = frame.line;
+    }
+    return json;
+  }
+
+  const Report& report_;
+  absl::flat_hash_map<FrameIndex, size_t> numbers_;
+  Json frames_ = Json::array();
+};
+
+Json PageFinding(const Finding& finding, PageFrames& frames) {
+  return {{"amount", AmountPhrase(finding)},     {"cause", CausePhrase(finding)},
+          {"kind", Name(finding.cause)},         {"growing", finding.is_growing},
+          {"site", frames.Number(finding.site)}, {"evidence", Printable(finding.evidence)},
+          {"advice", Printable(finding.advice)}};
+}
+
+// Its steps are pairs: how many checkpoints on, and the change.
+Json PageLot(const LotSeries& series, const Report& report, PageFrames& frames) {
+  const Stack& stack = report.stacks[series.lot.stack];
+  Json outermost_first = Json::array();
+  for (auto index = stack.frames.rbegin(); index != stack.frames.rend(); ++index) {
+    const bool is_known = series.kind == LotSeries::kWholeStack || *index == stack.site;
+    if (is_known) outermost_first.push_back(frames.Number(*index));
+  }
+  Json steps = Json::array();
+  uint32_t at = 0;
+  for (const auto& [checkpoint, change] : series.steps) {
+    steps.push_back(checkpoint - std::exchange(at, checkpoint));
+    steps.push_back(change);
+  }
+  const std::string note = series.kind != LotSeries::kWholeStack ? "smaller stacks" : report.paths[series.lot.path];
+  return {static_cast<int>(series.lot.account),
+          series.lot.role == Role::kWorkers ? 1 : 0,
+          std::move(outermost_first),
+          frames.Number(stack.site),
+          Clipped(note),
+          std::move(steps)};
+}
+
+// The peak follows the last checkpoint in each lot's series.
+void AddHistory(const Report& report, PageFrames& frames, Json& data) {
+  std::vector<Checkpoint> checkpoints = ThinEvenly(Checkpoints(report), kMostCheckpoints);
+  data["checkpoints"] = ArrayOf(checkpoints, [](const Checkpoint& at) {
+    return Json{
+        {"name", at.name}, {"total", at.total()}, {"epoch", at.epoch != nullptr ? Json(at.epoch->number) : Json()}};
+  });
+  const Period whole = WholeRun(report);
+  const auto place = [&](const Checkpoint& at) {
+    return std::ranges::find(checkpoints, at.balance, &Checkpoint::balance) - checkpoints.begin();
+  };
+  data["period"] = {place(whole.from), place(whole.to)};
+  checkpoints.push_back(ChoosePeriod(report, "peak")->to);
+  data["peak"] = {{"name", checkpoints.back().name}, {"total", checkpoints.back().total()}};
+  data["lots"] = ArrayOf(TraceLots(report, checkpoints, kStackBudget),
+                         [&](const LotSeries& series) { return PageLot(series, report, frames); });
+}
+
+// A moment is its time, and then each account in KiB.
+Json PageHost(const Host& host) {
+  const Forecast& forecast = host.forecast;
+  return {{"name", Clipped(host.name)},
+          {"limit", Nullable(forecast.limit_bytes)},
+          {"peakNow", forecast.peak_now},
+          {"rate", forecast.peak_growth.bytes_per_second.value_or(0)},
+          {"rateError", forecast.peak_growth.error_bytes_per_second.value_or(0)},
+          {"secondsToLimit", Nullable(forecast.seconds_to_limit)},
+          {"timeline", ArrayOf(host.timeline, [](const Moment& moment) {
+             Json row = Json::array({ToMilliseconds(moment.seconds)});
+             for (const int64_t bytes : moment.accounts.bytes) row.push_back(bytes / kKiB);
+             return row;
+           })}};
+}
+
+Json PageHosts(const Report& report) {
+  Json hosts = Json::array();
+  for (const Host& host : report.hosts) {
+    const bool is_wanted = hosts.size() < kMostChartedHosts || host.name == report.forecast.host;
+    if (is_wanted && !host.timeline.empty() && hosts.size() <= kMostChartedHosts) hosts.push_back(PageHost(host));
+  }
+  return hosts;
+}
+
+Json PageEpochs(const Report& report) {
+  std::vector<const Epoch*> epochs;
+  if (report.epoch_source != EpochSource::kTime) {
+    for (const Epoch& epoch : report.epochs) epochs.push_back(&epoch);
+  }
+  return ArrayOf(ThinEvenly(epochs, kMostCheckpoints), [&](const Epoch* epoch) {
+    // With several hosts the peak is their sum, which belongs on no host's chart.
+    return Json{{"number", epoch->number},
+                {"begin", ToMilliseconds(epoch->begin_seconds)},
+                {"end", ToMilliseconds(epoch->end_seconds)},
+                {"peakAt", ToMilliseconds(epoch->peak.seconds)},
+                {"peak", report.hosts.size() == 1 ? Json(epoch->peak.total()) : Json()}};
+  });
+}
+
+Json PageProcess(const ProcessRow& row, const Report& report) {
+  const Process& process = *row.process;
+  const Group& group = report.groups[process.group];
+  const std::optional<FrameIndex> forked_at = report.stacks[group.forked_at].site;
+  return {
+      {"pid", process.pid},
+      {"depth", row.depth},
+      {"alike", row.alike},
+      {"role", group.is_helper             ? "helper"
+               : group.role == Role::kMain ? "main"
+                                           : "worker"},
+      {"rank", Nullable(group.rank)},
+      {"what", Clipped(forked_at ? "forked at " + PlacePhrase(report.frames[*forked_at], report) : process.command)},
+      {"signal", Nullable(process.signal)},
+      {"rss", process.rss.value_or(process.highest_rss)},
+      {"pss", Nullable(process.pss)}};
+}
+
+Json PageKill(const Report& report) {
+  const Ending& ending = report.ending;
+  if (!ending.victim || ending.kind == EndingKind::kUnknown) return {};
+  return {{"seconds", ToMilliseconds(ending.seconds)},
+          {"host", Clipped(report.groups[report.processes[*ending.victim].group].host)},
+          {"label", ending.confidence.empty() ? "killed" : "out of memory"}};
+}
+
+}  // namespace
+
+std::string PageData(const Report& report) {
+  PageFrames frames(report);
+  Json data = {
+      {"command", Clipped(report.command)},
+      {"started", report.started_unix_ns / 1'000'000},
+      {"seconds", ToMilliseconds(report.seconds)},
+      {"source", Name(report.epoch_source)},
+      {"running", report.ending.kind == EndingKind::kRunning},
+      {"verdict", Name(report.diagnosis.verdict)},
+      {"headline", VerdictPhrase(report)},
+      {"outlook", ArrayOf(OutlookSentences(report), Printable)},
+      {"findings", ArrayOf(report.diagnosis.findings, [&](const Finding& f) { return PageFinding(f, frames); })},
+      {"notices", ArrayOf(report.notices, Printable)},
+      {"accounts", kAccountNames},
+      {"hosts", PageHosts(report)},
+      {"hostCount", report.hosts.size()},
+      {"epochs", PageEpochs(report)},
+      {"kill", PageKill(report)},
+      {"processCount", report.processes.size()},
+      {"processes", ArrayOf(ProcessRows(report, report.peak ? report.peak->seconds : 0, kMostProcessRows),
+                            [&](const ProcessRow& row) { return PageProcess(row, report); })},
+      {"rssNote", report.peak ? RssSentence(*report.peak) : ""},
+      {"tables", ArrayOf(ReportTables(report), [](const Table& table) {
+         return Json{{"title", table.title}, {"alignment", table.alignment}, {"rows", table.rows}};
+       })}};
+  AddHistory(report, frames, data);
+  data["frames"] = frames.frames();
+  return DumpJson(data, -1);
+}
+
+}  // namespace memcreep

@@ -1,0 +1,70 @@
+#include "tools/watch/screen.h"
+
+#include <unistd.h>
+
+#include <clocale>
+
+// Its macros have names such as `move` and `erase`.
+#define NCURSES_NOMACROS
+#include <curses.h>
+
+namespace memcreep {
+namespace {
+
+constexpr std::array<std::pair<Tone, short>, 4> kToneColours = {
+    {{Tone::kBad, COLOR_RED}, {Tone::kGood, COLOR_GREEN}, {Tone::kUnsure, COLOR_YELLOW}, {Tone::kAccent, COLOR_CYAN}}};
+
+int AttributesOf(Tone tone) {
+  if (tone == Tone::kDim) return A_DIM;
+  const bool is_bold = tone != Tone::kPlain && tone != Tone::kAccent;
+  return static_cast<int>((is_bold ? A_BOLD : A_NORMAL) |
+                          (tone >= Tone::kBad ? COLOR_PAIR(static_cast<int>(tone)) : 0));
+}
+
+}  // namespace
+
+std::unique_ptr<Screen> Screen::Open() {
+  if (isatty(STDOUT_FILENO) != 1) return nullptr;
+  // Like all that memcreep prints, the view is UTF-8, and containers seldom have a locale that says so.
+  if (std::setlocale(LC_CTYPE, "C.UTF-8") == nullptr) std::setlocale(LC_CTYPE, "");
+  SCREEN* terminal = newterm(nullptr, stdout, stdin);
+  if (terminal == nullptr) return nullptr;
+  auto opened = std::make_unique<Screen>(terminal);
+  if (tigetstr("cup") == nullptr) return nullptr;
+  cbreak();
+  noecho();
+  nodelay(stdscr, true);
+  keypad(stdscr, true);
+  curs_set(0);
+  const char* no_colour = getenv("NO_COLOR");
+  if ((no_colour == nullptr || *no_colour == '\0') && start_color() == OK && use_default_colors() == OK) {
+    for (const auto& [tone, colour] : kToneColours) init_pair(static_cast<short>(tone), colour, -1);
+  }
+  return opened;
+}
+
+Screen::~Screen() {
+  endwin();
+  delscreen(terminal_);
+}
+
+void Screen::Show(const Report& report) {
+  erase();
+  int row = 0;
+  for (const ViewLine& line : LayOutView(report, COLS, LINES)) {
+    // Inserting pushes what is too long off the edge, where adding would wrap it.
+    for (auto span = line.rbegin(); span != line.rend(); ++span) {
+      attrset(AttributesOf(span->tone));
+      mvinsstr(row, 0, span->text.c_str());
+    }
+    ++row;
+  }
+  refresh();
+}
+
+Screen::Event Screen::NextEvent() {
+  const int key = getch();
+  return key == 'q' || key == 'Q' ? Event::kQuit : key == KEY_RESIZE ? Event::kResized : Event::kNone;
+}
+
+}  // namespace memcreep
