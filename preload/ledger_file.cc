@@ -16,18 +16,35 @@ using ledger::kFileBytes;
 using ledger::kPageBytes;
 using os::Syscall;
 
+namespace {
+
+// A forked child takes its parent's place, which is empty there. Any other gap may be one that the job means to fill.
+void* last_base = nullptr;
+
+size_t ShrunkBytes(size_t section) { return ledger::RoundUp(ledger::SectionBytes(section) / 16, kPageBytes); }
+
+}  // namespace
+
 int LedgerFile::Create(std::string_view directory, uint64_t nonce) {
   if (os::Limit(RLIMIT_FSIZE) < kFileBytes) return EFBIG;
-  path_.Assign(directory, "/", os::Pid(), "-", ledger::Hex{nonce}, ledger::kLedgerSuffix);
+  // The directory was checked when it was made, but it may have been removed since, and its name taken by another user.
+  path_.Assign(directory);
+  struct stat entry {};
+  if (const int64_t error = Syscall(SYS_newfstatat, AT_FDCWD, path(), &entry, AT_SYMLINK_NOFOLLOW)) {
+    return static_cast<int>(-error);
+  }
+  if (!S_ISDIR(entry.st_mode) || entry.st_uid != Syscall(SYS_geteuid)) return ELOOP;
+  path_.Append("/", os::Pid(), "-", ledger::Hex{nonce}, ledger::kLedgerSuffix);
   const int64_t fd = Syscall(SYS_openat, AT_FDCWD, path(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
   if (fd < 0) return static_cast<int>(-fd);
 
+  Syscall(SYS_fchmod, fd, 0600);  // The job's umask could keep the collector out.
   int64_t result = Syscall(SYS_flock, fd, LOCK_EX | LOCK_NB);
   if (result >= 0) result = Syscall(SYS_ftruncate, fd, kFileBytes);
-  if (result >= 0) result = Syscall(SYS_mmap, 0, kFileBytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  if (result >= 0) result = Syscall(SYS_mmap, last_base, kFileBytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
   Syscall(SYS_close, fd);
   if (result >= 0) {
-    base_ = reinterpret_cast<std::byte*>(result);
+    last_base = base_ = reinterpret_cast<std::byte*>(result);
     // Respectively: a child must not keep its parent's lock, holes are not worth reading ahead, and nor are they
     // worth a place in the job's core dump.
     for (const int advice : {MADV_DONTFORK, MADV_RANDOM, MADV_DONTDUMP})
@@ -45,8 +62,28 @@ std::optional<uint32_t> LedgerFile::Append(ledger::Section section, size_t count
   return static_cast<uint32_t>(first);
 }
 
+void LedgerFile::Shrink() {
+  if (shrunk_.exchange(true)) return;
+  for (const uint64_t deadline = os::NowNs() + 100 * os::kMillisecond; growing_ != 0;) {
+    if (os::NowNs() > deadline) return;
+  }
+  for (size_t section = 0; section < ledger::kSectionCount; ++section) {
+    const size_t kept = std::max<size_t>(header().committed[section], ShrunkBytes(section));
+    Syscall(SYS_munmap, base_ + ledger::kSectionOffsets[section] + kept, ledger::SectionBytes(section) - kept);
+  }
+}
+
+void LedgerFile::StandIn() const { os::MapPrivate(kFileBytes, base_); }
+
 bool LedgerFile::Grow(ledger::Section section, size_t bytes) {
-  if (bytes > ledger::kShapes[section].capacity * ledger::kShapes[section].entry_bytes) {
+  ++growing_;
+  const bool grown = GrowWithin(section, bytes, shrunk_ ? ShrunkBytes(section) : ledger::SectionBytes(section));
+  --growing_;
+  return grown;
+}
+
+bool LedgerFile::GrowWithin(ledger::Section section, size_t bytes, size_t room) {
+  if (bytes > std::min(room, ledger::kShapes[section].capacity * ledger::kShapes[section].entry_bytes)) {
     Note(ledger::kTableFull);
     return false;
   }
@@ -54,8 +91,7 @@ bool LedgerFile::Grow(ledger::Section section, size_t bytes) {
   std::atomic<uint64_t>& committed = header().committed[section];
   uint64_t have = committed.load(std::memory_order_acquire);
   if (have >= bytes) return true;
-  const uint64_t want =
-      std::min(ledger::RoundUp(std::max(bytes, have + have / 8), kPageBytes), ledger::SectionBytes(section));
+  const uint64_t want = std::min(ledger::RoundUp(std::max(bytes, have + have / 8), kPageBytes), room);
   if (Back(ledger::kSectionOffsets[section] + have, want - have) != 0) {
     Note(ledger::kDiskFull);
     return false;

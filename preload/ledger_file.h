@@ -31,13 +31,23 @@ class LedgerFile {
   // Hands out `count` fresh entries, and returns the first one's index.
   std::optional<uint32_t> Append(ledger::Section section, size_t count = 1);
 
+  // Gives back the address space of all but a sixteenth of each section, or what is in use if that is more.
+  void Shrink();
+
+  // In a forked child, which does not inherit the file: puts zeroes in its place.
+  void StandIn() const;
+
   void Note(ledger::Trouble trouble) const { header().troubles.fetch_or(trouble, std::memory_order_relaxed); }
 
  private:
   bool Grow(ledger::Section section, size_t bytes);
+  bool GrowWithin(ledger::Section section, size_t bytes, size_t room);
   int Back(size_t offset, size_t bytes) const;
 
   std::byte* base_ = nullptr;
+  // Sequentially consistent, so that either Shrink waits for a Grow, or that Grow sees the smaller room.
+  std::atomic<uint32_t> growing_ = 0;
+  std::atomic<bool> shrunk_ = false;
   ledger::Path path_;
 };
 

@@ -2,8 +2,6 @@
 
 #include <fcntl.h>
 
-#include "core/ledger/directory.h"
-
 namespace memcreep::shim {
 namespace {
 
@@ -126,7 +124,7 @@ void Marks::Publish(Mark& mark, bool wait) {
       missed_in_a_row_ = 0;
       return;
     }
-    collector_gone_ = !ledger::IsLocked(ledgers_directory_);
+    collector_gone_ = os::IsKnownUnlocked(ledgers_directory_);
     if (collector_gone_ || ++missed_in_a_row_ >= 4) file_.Note(ledger::kNoCollector);
   }
   StoreOwnTotals(mark);

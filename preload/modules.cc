@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 
 #include <span>
 
@@ -34,6 +35,23 @@ Segments SegmentsOf(const Module& module) {
     return {};
   }
   return {reinterpret_cast<const Elf64_Phdr*>(table), elf.e_phnum};
+}
+
+// glibc has added the module's bias to these entries, unless they are read-only.
+uintptr_t OwnTable(const Module& shim, int64_t tag) {
+  for (const Elf64_Dyn* entry = _DYNAMIC; entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == tag) return entry->d_un.d_ptr + (shim.Holds(entry->d_un.d_ptr) ? 0 : shim.bias);
+  }
+  return 0;
+}
+
+// Only the hash table tells how many symbols there are: its last chain ends with the last one.
+size_t CountSymbols(const uint32_t* hash) {
+  const std::span buckets(hash + 4 + size_t{2} * hash[2], hash[0]);
+  const uint32_t* chains = buckets.data() + buckets.size();
+  size_t last = std::ranges::max(buckets);
+  while ((chains[last - hash[1]] & 1) == 0) ++last;
+  return last + 1;
 }
 
 }  // namespace
@@ -70,6 +88,25 @@ std::optional<Module> FindModuleInLinkMap(uintptr_t address) {
   }
   if (address < module.begin || address >= module.end) return std::nullopt;
   return module;
+}
+
+void WithdrawOwnSymbols(std::initializer_list<std::string_view> prefixes) {
+  const Module shim = ModuleOf(&WithdrawOwnSymbols);
+  const uintptr_t hash = OwnTable(shim, DT_GNU_HASH);
+  const Segments segments = SegmentsOf(shim);
+  const auto first = std::ranges::find(segments, PT_LOAD, &Elf64_Phdr::p_type);
+  if (hash == 0 || first == segments.end() || OwnTable(shim, DT_SYMTAB) >= shim.begin + first->p_memsz) return;
+  const int protection = PROT_READ | ((first->p_flags & PF_X) != 0 ? PROT_EXEC : 0);
+  if (os::Syscall(SYS_mprotect, shim.begin, first->p_memsz, protection | PROT_WRITE) != 0) return;
+  const auto* names = reinterpret_cast<const char*>(OwnTable(shim, DT_STRTAB));
+  for (Elf64_Sym& symbol : std::span(reinterpret_cast<Elf64_Sym*>(OwnTable(shim, DT_SYMTAB)),
+                                     CountSymbols(reinterpret_cast<const uint32_t*>(hash)))) {
+    const std::string_view name = names + symbol.st_name;
+    if (std::ranges::any_of(prefixes, [&](std::string_view prefix) { return name.starts_with(prefix); })) {
+      symbol.st_info = ELF64_ST_INFO(STB_LOCAL, STT_FUNC);
+    }
+  }
+  if ((first->p_flags & PF_W) == 0) os::Syscall(SYS_mprotect, shim.begin, first->p_memsz, protection);
 }
 
 void AppendPath(const Module& module, ledger::Path& path) {

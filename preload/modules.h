@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 
 #include "core/ledger/text.h"
@@ -28,6 +29,9 @@ template <typename Function>
 Module ModuleOf(Function* function) {
   return FindModule(reinterpret_cast<uintptr_t>(function)).value_or(Module{});
 }
+
+// Makes the loader pass over the shim's exports that start with one of `prefixes`.
+void WithdrawOwnSymbols(std::initializer_list<std::string_view> prefixes);
 
 void AppendPath(const Module& module, ledger::Path& path);
 ledger::Text<96> BuildId(const Module& module);

@@ -2,7 +2,8 @@
 //
 //   the C++ runtime   forward, and count nothing: it calls malloc, or a form that the program replaced
 //   the allocator     forward and count, since jemalloc and the like do not go through malloc
-//   nobody            as under Python, which loads the runtime later and privately: do what the runtime would
+//   nobody            as under Python, which loads the runtime later and privately: withdraw, and for whoever was
+//                     bound before that, do what the runtime would
 #include "preload/new_hooks.h"
 
 #include <cstdlib>
@@ -133,6 +134,10 @@ void ResolveOperators() {
     }
   }
   dlerror();
+}
+
+void WithdrawUnneededOperators() {
+  if (owners[kNew] == Owner::kNobody) WithdrawOwnSymbols({"_Znw", "_Zna", "_Zdl", "_Zda"});
 }
 
 }  // namespace memcreep::shim

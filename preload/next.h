@@ -3,11 +3,13 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sys/resource.h>
 #include <sys/types.h>
 #include <sys/uio.h>
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <type_traits>
 
 #define MEMCREEP_HOOK [[gnu::visibility("default")]]
@@ -79,6 +81,11 @@ MEMCREEP_NEXT(writev, ssize_t(int, const iovec*, int));
 MEMCREEP_NEXT(pipe2, int(int*, int));
 MEMCREEP_NEXT(dlclose, int(void*));
 MEMCREEP_NEXT(_exit, void(int));
+MEMCREEP_NEXT(_Fork, pid_t());
+MEMCREEP_NEXT(syscall, int64_t(int64_t, int64_t, int64_t, int64_t, int64_t, int64_t, int64_t));
+MEMCREEP_NEXT(prctl, int(int, uint64_t, uint64_t, uint64_t, uint64_t));
+MEMCREEP_NEXT(setrlimit, int(int, const rlimit*));
+MEMCREEP_NEXT(prlimit, int(pid_t, int, const rlimit*, rlimit*));
 MEMCREEP_NEXT(pthread_create, int(pthread_t*, const pthread_attr_t*, void* (*)(void*), void*));
 MEMCREEP_NEXT(pthread_join, int(pthread_t, void**));
 MEMCREEP_NEXT(pthread_detach, int(pthread_t));
@@ -93,8 +100,8 @@ void Resolve() {
 // dlsym takes the loader's lock and clears dlerror, so none of it is left for later.
 inline void ResolveAll() {
   Resolve<malloc, calloc, realloc, free, posix_memalign, aligned_alloc, memalign, valloc, pvalloc, mmap, munmap, mremap,
-          write, writev, pipe2, dlclose, _exit, pthread_create, pthread_join, pthread_detach, pthread_tryjoin_np,
-          pthread_timedjoin_np>();
+          write, writev, pipe2, dlclose, _exit, _Fork, syscall, prctl, setrlimit, prlimit, pthread_create, pthread_join,
+          pthread_detach, pthread_tryjoin_np, pthread_timedjoin_np>();
 }
 }  // namespace next
 

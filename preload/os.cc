@@ -2,8 +2,11 @@
 
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <poll.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include <cerrno>
 #include <csignal>
@@ -13,6 +16,11 @@
 #include "core/ledger/text.h"
 
 namespace memcreep::shim::os {
+namespace {
+
+uint64_t IdentityOf(const struct stat& file) { return ledger::Mix(ledger::Mix(0, file.st_dev), file.st_ino) | 1; }
+
+}  // namespace
 
 uint64_t NowNs() {
   timespec now{};
@@ -20,9 +28,9 @@ uint64_t NowNs() {
   return now.tv_sec * kSecond + now.tv_nsec;
 }
 
-void* MapPrivate(size_t bytes) {
+void* MapPrivate(size_t bytes, void* preferred) {
   const int64_t address =
-      Syscall(SYS_mmap, 0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+      Syscall(SYS_mmap, preferred, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (address < 0) return nullptr;
   // A huge page would make 2 MiB resident for each corner that is touched.
   Syscall(SYS_madvise, address, bytes, MADV_NOHUGEPAGE);
@@ -60,6 +68,29 @@ uint64_t Limit(int resource) {
   rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
   Syscall(SYS_getrlimit, resource, &limit);
   return limit.rlim_cur;
+}
+
+uint64_t FileIdentity(const char* path) {
+  struct stat file {};
+  return Syscall(SYS_newfstatat, AT_FDCWD, path, &file, 0) == 0 ? IdentityOf(file) : 0;
+}
+
+uint64_t FileIdentity(int fd) {
+  struct stat file {};
+  return Syscall(SYS_fstat, fd, &file) == 0 ? IdentityOf(file) : 0;
+}
+
+bool IsKnownUnlocked(const char* path) {
+  const int64_t fd = Syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (fd < 0) return false;
+  const bool unlocked = Syscall(SYS_flock, fd, LOCK_SH | LOCK_NB) == 0;
+  Syscall(SYS_close, fd);
+  return unlocked;
+}
+
+bool CanWrite(int fd) {
+  pollfd wanted{fd, POLLOUT, 0};
+  return Syscall(SYS_poll, &wanted, 1, 0) == 1 && (wanted.revents & POLLOUT) != 0;
 }
 
 void WriteError(std::string_view text) {

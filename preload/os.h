@@ -40,7 +40,7 @@ uint64_t NowNs();
 inline uint32_t Pid() { return static_cast<uint32_t>(Syscall(SYS_getpid)); }
 
 // Zeroed private memory, or null.
-void* MapPrivate(size_t bytes);
+void* MapPrivate(size_t bytes, void* preferred = nullptr);
 
 // Whether reading the range would not fault. Costs a system call per page.
 bool IsReadable(uintptr_t address, size_t bytes);
@@ -56,6 +56,17 @@ void WaitWhile(const std::atomic<uint32_t>& word, uint32_t value, uint64_t timeo
 
 // The soft limit on a resource.
 uint64_t Limit(int resource);
+
+// A hash of the device and inode, or 0 if there is no such file.
+uint64_t FileIdentity(const char* path);
+uint64_t FileIdentity(int fd);
+
+// Whether the file can be opened and nobody holds its flock. After chroot or setuid, or with no descriptor left, this
+// is false.
+bool IsKnownUnlocked(const char* path);
+
+// Whether a short write would return at once.
+bool CanWrite(int fd);
 
 // Writes to stderr without raising SIGPIPE or SIGXFSZ.
 void WriteError(std::string_view text);

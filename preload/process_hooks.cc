@@ -12,18 +12,35 @@
 namespace memcreep::shim {
 namespace {
 
-bool kernel_wipes_on_fork = false;
+// A signal handler can fork while its thread is inside the shim, and the child can return from that handler. It then
+// finishes the interrupted work on a copy of the session, with zeroes for a ledger.
+constinit thread_local Session* interrupted = nullptr;
+
+void ShareInterrupted() {
+  interrupted = self.busy ? ExistingSession() : nullptr;
+  if (interrupted != nullptr) os::Syscall(SYS_madvise, interrupted, sizeof(Session), MADV_DOFORK);
+}
+
+void UnshareInterrupted(bool in_child) {
+  if (interrupted == nullptr) return;
+  if (in_child) interrupted->file.StandIn();
+  os::Syscall(SYS_madvise, interrupted, sizeof(Session), MADV_DONTFORK);
+  interrupted = nullptr;
+}
 
 void BeforeFork() {
+  if (!settings.started.load(std::memory_order_acquire)) return;
   Enter([](Session& session, const Registers& registers) {
     self.fork_stack = session.stacks.Capture(registers, self.stack);
     self.fork_serial = session.file.header().forks.fetch_add(1, std::memory_order_relaxed) + 1;
   });
   self.paused_unwinder = !self.busy && PauseUnwindLearning();
   self.parent = self.session;
+  ShareInterrupted();
 }
 
-void AfterFork() {
+void AfterFork(bool in_child) {
+  UnshareInterrupted(in_child);
   if (self.paused_unwinder) ResumeUnwindLearning();
   self.paused_unwinder = false;
 }
@@ -40,8 +57,15 @@ uint64_t AnonymousKib() {
 }
 
 void InChild() {
-  AfterFork();
-  if (!kernel_wipes_on_fork) os::Syscall(SYS_madvise, &process, sizeof process, MADV_DONTNEED);
+  AfterFork(true);
+  if (!settings.started.load(std::memory_order_acquire)) {
+    process.off = true;
+    return;
+  }
+  if (settings.unwiped_pid != 0) {
+    os::Syscall(SYS_madvise, &process, sizeof process, MADV_DONTNEED);
+    settings.unwiped_pid = os::Pid();
+  }
   process.birth = {os::Pid(), self.parent, self.fork_stack, self.fork_serial, AnonymousKib()};
 }
 
@@ -52,13 +76,18 @@ void NoteExit(int status) {
   ledger::Header& header = session->file.header();
   header.exit_status.store(ledger::kExited | (status & 0xff), std::memory_order_release);
   Enter([&](Session&, const Registers&) {
+    const bool is_first = settings.is_first && header.forked == 0;
     if (PythonAllocatorsWereReplaced()) session->file.Note(ledger::kPythonAllocatorReplaced);
-    if (ledger::IsLocked(settings.place.ledgers.c_str())) return session->marks.MarkWorkerExit();
+    // The collector may not have noticed yet.
+    struct stat entry {};
+    if (is_first && os::Syscall(SYS_newfstatat, AT_FDCWD, settings.place.output.c_str(), &entry, 0) == -ENOENT &&
+        os::FileIdentity("/") == settings.root) {
+      session->file.Note(ledger::kRecordingLost);
+    }
+    if (!os::IsKnownUnlocked(settings.place.ledgers.c_str())) return session->marks.MarkWorkerExit();
     session->file.Note(ledger::kNoCollector);
     // Nobody will fold this ledger in, and a job can start millions of processes. Only those that tell something stay.
-    if ((!settings.is_first || header.forked != 0) && header.used[ledger::kMarks] == 0) {
-      os::Syscall(SYS_unlinkat, AT_FDCWD, session->file.path(), 0);
-    }
+    if (!is_first && header.used[ledger::kMarks] == 0) os::Syscall(SYS_unlinkat, AT_FDCWD, session->file.path(), 0);
   });
 }
 
@@ -66,8 +95,9 @@ void NoteExit(int status) {
 
 void InstallProcessHandlers() {
   constexpr int kWipeOnFork = 18;
-  kernel_wipes_on_fork = os::Syscall(SYS_madvise, &process, sizeof process, kWipeOnFork) == 0;
-  pthread_atfork(BeforeFork, AfterFork, InChild);
+  if (os::Syscall(SYS_madvise, &process, sizeof process, kWipeOnFork) != 0) settings.unwiped_pid = os::Pid();
+  pthread_atfork(
+      BeforeFork, [] { AfterFork(false); }, InChild);
   on_exit([](int status, void*) { NoteExit(status); }, nullptr);
 }
 
@@ -85,6 +115,14 @@ MEMCREEP_HOOK void _exit(int status) {
 
 MEMCREEP_HOOK void _Exit(int status) noexcept { _exit(status); }
 
+// The fork that is meant for signal handlers. It runs no fork handler.
+MEMCREEP_HOOK pid_t _Fork() noexcept {
+  shim::ShareInterrupted();
+  const pid_t child = shim::next::_Fork::Call();
+  shim::UnshareInterrupted(child == 0);
+  return child;
+}
+
 // Unlike dlopen, this does not look at who calls it, so it is safe to wrap.
 MEMCREEP_HOOK int dlclose(void* handle) noexcept {
   const int result = shim::next::dlclose::Call(handle);
@@ -94,7 +132,7 @@ MEMCREEP_HOOK int dlclose(void* handle) noexcept {
 
 // libunwind opens a pipe when it starts, to validate addresses through. The shim never lets it need one.
 MEMCREEP_HOOK int pipe2(int* ends, int flags) noexcept {
-  if (!shim::self.busy) return shim::next::pipe2::Call(ends, flags);
+  if (!shim::IsInsideLibunwind()) return shim::next::pipe2::Call(ends, flags);
   errno = EMFILE;
   return -1;
 }

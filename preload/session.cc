@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include "preload/collector_link.h"
+
 namespace memcreep::shim {
 
 constinit thread_local ThreadState self{};
@@ -11,13 +13,17 @@ constinit ProcessState process{};
 
 namespace {
 
-// Under RLIMIT_AS the shim takes at most a quarter of the room that is left.
-bool HasAddressSpace() {
-  const uint64_t limit = os::Limit(RLIMIT_AS);
-  if (limit == RLIM_INFINITY) return true;
-  std::array<char, 128> buffer;
-  const uint64_t used = ledger::LeadingNumber(os::ReadFile("/proc/self/statm", buffer), 0) * ledger::kPageBytes;
-  return limit > used && (limit - used) / 4 >= ledger::kFileBytes + sizeof(Session);
+// Outside ProcessState, because the collector is forked from it.
+alignas(64) std::array<std::byte, 64 << 10> opening_stack;
+
+// Where a forked child's session goes, like its ledger.
+void* last_session = nullptr;
+
+// The collector would take this process's pid for that of another.
+bool IsInOtherPidNamespace() {
+  const ledger::Name host = ledger::HostKey();
+  const ledger::Name number(ledger::After(host.view(), host.view().rfind('-')), "-");
+  return number.view() != "-0-" && settings.place.ledgers.view().rfind(number.view()) == std::string_view::npos;
 }
 
 void FillHeader(Session& session, bool forked) {
@@ -56,11 +62,10 @@ const char* DescribeTrouble(uint32_t troubles) {
   return nullptr;
 }
 
-}  // namespace
-
-int OpenSession(bool forked) {
-  void* memory = HasAddressSpace() ? os::MapPrivate(sizeof(Session)) : nullptr;
+int CreateSession(bool forked) {
+  void* memory = HasRoomForSession(0) ? os::MapPrivate(sizeof(Session), last_session) : nullptr;
   if (memory == nullptr) return ENOMEM;
+  last_session = memory;
   os::Syscall(SYS_madvise, memory, sizeof(Session), MADV_DONTFORK);
   auto* session = new (memory) Session(process.filter);
   session->nonce = ledger::Nonce();
@@ -73,14 +78,45 @@ int OpenSession(bool forked) {
   return 0;
 }
 
+}  // namespace
+
+bool HasRoomForSession(size_t held_bytes) {
+  if (os::Limit(RLIMIT_DATA) / 4 < sizeof(Session)) return false;
+  const uint64_t limit = os::Limit(RLIMIT_AS);
+  if (limit == RLIM_INFINITY) return true;
+  std::array<char, 128> buffer;
+  const uint64_t used = ledger::LeadingNumber(os::ReadFile("/proc/self/statm", buffer), 0) * ledger::kPageBytes;
+  return limit >= used - std::min(used, held_bytes) + 4 * kSessionBytes;
+}
+
+void OnOpeningStack(void (*work)(void*), void* argument) {
+  memcreep_call_on_stack(argument, work, opening_stack.end());
+}
+
+int OpenSession(bool forked) {
+  int error = CreateSession(forked);
+  if (error == ENOENT && RemakeLedgersDirectory() && (error = CreateSession(forked)) == 0) StartCollector();
+  return error;
+}
+
 Session* OpenSessionInChild() {
   if (process.opening.load(std::memory_order_relaxed)) return nullptr;
   // A vfork child shares this memory under another pid.
   if (process.birth.pid != 0 && process.birth.pid != os::Pid()) return nullptr;
-  if (process.opening.exchange(true)) return nullptr;
   const os::SignalsBlocked blocked;
-  process.opening_stack.Run([] { process.off = OpenSession(true) != 0; });
+  if (process.opening.exchange(true)) return nullptr;
+  OnOpeningStack([](void*) { process.off = IsInOtherPidNamespace() || OpenSession(true) != 0; }, nullptr);
   return ExistingSession();
+}
+
+void StopRecording(ledger::Trouble why) {
+  if (Session* session = ExistingSession()) {
+    // The filter of a vfork child is not its parent's.
+    if (session->file.header().pid != os::Pid()) return;
+    session->file.Note(why);
+  }
+  settings.started = false;
+  process.off = true;
 }
 
 void JoinSession(const Session& session) {
@@ -92,16 +128,23 @@ void JoinSession(const Session& session) {
   self.random = ledger::Mix(seed, joined.fetch_add(1, std::memory_order_relaxed));
 }
 
-void SayTrouble(Session& session) {
-  const char* trouble = DescribeTrouble(session.file.header().troubles.load(std::memory_order_relaxed));
-  if (trouble == nullptr || session.warned.exchange(true)) return;
+bool SayOnce(std::string_view message, bool is_first) {
+  // Descriptor 2 may by now be one of the job's data files, or a pipe that nobody reads.
+  if (os::FileIdentity(STDERR_FILENO) != settings.error_file || !os::CanWrite(STDERR_FILENO)) return false;
   // Whoever creates this file speaks. Where nobody can, it is left to the first process.
   const ledger::Path warned(settings.place.ledgers, "/", ledger::kWarnedFile);
   const int64_t result = os::Syscall(SYS_mknodat, AT_FDCWD, warned.c_str(), S_IFREG | 0600, 0);
-  const bool is_first = settings.is_first && session.file.header().forked == 0;
   if (result == 0 || (result != -EEXIST && is_first)) {
-    os::WriteError(ledger::Text<256>("memcreep: ", trouble, ". The job goes on.\n").view());
+    os::WriteError(ledger::Text<3000>("memcreep: ", message, "\n").view());
   }
+  return true;
+}
+
+void SayTrouble(Session& session) {
+  const char* trouble = DescribeTrouble(session.file.header().troubles.load(std::memory_order_relaxed));
+  if (trouble == nullptr || session.warned.exchange(true)) return;
+  session.warned = SayOnce(ledger::Text<256>(trouble, ". The job goes on.").view(),
+                           settings.is_first && session.file.header().forked == 0);
 }
 
 }  // namespace memcreep::shim

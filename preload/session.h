@@ -41,9 +41,13 @@ struct Settings {
   ledger::Text<sizeof ledger::Header::command> command;
   int32_t rank = 0;
   uint32_t troubles = 0;
-  Module allocator;       // Empty for glibc, whose own mappings pass through no hook.
-  bool is_first = false;  // This image claimed the recording, rather than inheriting it.
-  std::atomic<bool> started;
+  Module allocator;           // Empty for glibc, whose own mappings pass through no hook.
+  bool is_first = false;      // This image claimed the recording, rather than inheriting it.
+  uint64_t error_file = 0;    // What stderr was at the start.
+  uint64_t root = 0;          // What / was, in the first process.
+  uint32_t unwiped_pid = 0;   // Set where the kernel cannot wipe ProcessState, to the process that it describes.
+  bool has_filter = false;    // The job has installed a seccomp filter.
+  std::atomic<bool> started;  // Cleared again by StopRecording.
 };
 extern constinit Settings settings;
 
@@ -78,15 +82,30 @@ struct alignas(ledger::kPageBytes) ProcessState {
   std::atomic<bool> opening;  // Stays set if opening fails.
   std::atomic<bool> off;
   Birth birth;
-  SideStacks<1> opening_stack;
 };
 extern constinit ProcessState process;
+
+inline constexpr size_t kSessionBytes = ledger::kFileBytes + sizeof(Session);
+
+// Under RLIMIT_AS the shim takes at most a quarter of the room that the job has left. It holds `held_bytes` already.
+bool HasRoomForSession(size_t held_bytes);
+
+// Runs `work` on the stack that is kept for whoever opens this image's ledger.
+void OnOpeningStack(void (*work)(void*), void* argument);
 
 // Opens this image's ledger. Returns 0 or an errno.
 int OpenSession(bool forked);
 Session* OpenSessionInChild();
 
-inline Session* ExistingSession() { return process.session.load(std::memory_order_acquire); }
+// From here on, neither this image nor its forked children make a system call for the shim.
+void StopRecording(ledger::Trouble why);
+
+inline Session* ExistingSession() {
+  if (process.off.load(std::memory_order_relaxed)) return nullptr;
+  if (settings.unwiped_pid != 0 && settings.unwiped_pid != os::Pid()) [[unlikely]]
+    return nullptr;
+  return process.session.load(std::memory_order_acquire);
+}
 
 // A forked child opens its ledger only when it has something to record, since most go straight to exec.
 inline Session* CurrentSession() {
@@ -98,7 +117,8 @@ inline Session* CurrentSession() {
 // Starts this thread's state afresh if it was another ledger's.
 void JoinSession(const Session& session);
 
-// Says on stderr, once for the whole job, that something is degraded.
+// Says on stderr, once for the whole job, that something is degraded. Returns false if it must wait for a better time.
+bool SayOnce(std::string_view message, bool is_first);
 void SayTrouble(Session& session);
 
 class Busy {
@@ -119,11 +139,10 @@ class Busy {
   int errno_;
 };
 
-// Calls `work(registers)` on a side stack with signals blocked. The caller is Busy. `registers` are of this frame,
-// which stays put meanwhile.
+// Calls `work(registers)` on a side stack. The caller is Busy. `registers` are of this frame, which stays put
+// meanwhile.
 template <typename Work>
-[[gnu::noinline]] void OnSideStack(Session& session, Work work) {
-  const os::SignalsBlocked blocked;
+[[gnu::noinline]] void OnSideStack(const os::SignalsBlocked& /*blocked*/, Session& session, Work work) {
   const Registers registers = CurrentRegisters();
   const bool ran = session.side_stacks.Run([&] {
     work(registers);
@@ -132,14 +151,23 @@ template <typename Work>
   if (!ran) session.file.header().dropped.fetch_add(1, std::memory_order_relaxed);
 }
 
-// Calls `work(session, registers)` like that, unless the shim is off or this thread is inside it already.
+template <typename Work>
+void OnSideStack(Session& session, Work work) {
+  OnSideStack(os::SignalsBlocked(), session, work);
+}
+
+// Calls `work(session, registers)` like that, unless the shim is off or this thread is inside it already. A handler may
+// jump out of write or mmap, so signals are blocked for as long as the thread is Busy.
 template <typename Work>
 void Enter(Work work) {
-  if (self.busy) return;
+  if (self.busy || !settings.started.load(std::memory_order_acquire) || process.off.load(std::memory_order_relaxed)) {
+    return;
+  }
+  const os::SignalsBlocked blocked;
   const Busy busy;
   if (Session* session = CurrentSession()) {
     JoinSession(*session);
-    OnSideStack(*session, [&](const Registers& registers) { work(*session, registers); });
+    OnSideStack(blocked, *session, [&](const Registers& registers) { work(*session, registers); });
   }
 }
 

@@ -2,11 +2,10 @@
 // Whatever is allocated before it runs is forwarded and not counted.
 #include <elf.h>
 #include <gnu/libc-version.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "core/ledger/election.h"
 #include "core/ledger/size.h"
+#include "preload/collector_link.h"
 #include "preload/mmap_hooks.h"
 #include "preload/new_hooks.h"
 #include "preload/next.h"
@@ -17,6 +16,11 @@
 
 // Defined by the memcreep command, which is never watched even if LD_PRELOAD is exported.
 extern "C" [[gnu::weak, gnu::visibility("default")]] const int memcreep_is_the_command;
+
+// AddressSanitizer would refuse to start after another library. It works, since the hooks forward to it.
+extern "C" MEMCREEP_HOOK const char* __asan_default_options() {  // NOLINT(bugprone-reserved-identifier)
+  return "verify_asan_link_order=0";
+}
 
 namespace memcreep::shim {
 namespace {
@@ -55,21 +59,27 @@ bool InheritPlace(ledger::Place& place) {
   return place.ledgers.view().ends_with(ledger::LedgersName(place.output.view(), place.job.view()).view());
 }
 
-// setenv would allocate, and under bash it is bash's own.
-void ExportPlace(const ledger::Place& place) {
+// setenv would allocate, and under bash it is bash's own. Programs rely on how the kernel lays an environment out: that
+// its last string ends the room for a process title, and that the auxiliary vector follows it. Both stay true.
+void ExportPlace(const ledger::Place& place, char** kernel_environment) {
   static constinit std::array<Path, 3> added{};
   added[0].Assign("MEMCREEP_JOB=", place.job);
   added[1].Assign("MEMCREEP_OUTPUT=", place.output);
   added[2].Assign("MEMCREEP_LEDGERS=", place.ledgers);
   size_t count = 0;
   while (environ != nullptr && environ[count] != nullptr) ++count;
-  auto** fresh = static_cast<const char**>(os::MapPrivate((count + added.size() + 1) * sizeof(char*)));
+  auto** fresh = static_cast<const char**>(os::MapPrivate((count + added.size()) * sizeof(char*) + ledger::kPageBytes));
   if (fresh == nullptr) return;
-  const char** end = std::remove_copy_if(environ, environ + count, fresh, [](std::string_view entry) {
+  const char** end = std::ranges::transform(added, fresh, &Path::c_str).out;
+  end = std::remove_copy_if(environ, environ + count, end, [](std::string_view entry) {
     return std::ranges::any_of(
         added, [&](const Path& own) { return entry.starts_with(ledger::Head(own.view(), own.view().find('=') + 1)); });
   });
-  for (const Path& entry : added) *end++ = entry.c_str();
+  if (environ == kernel_environment) {
+    char** from = environ + count;
+    while (*from == nullptr) ++from;  // unsetenv leaves more than one.
+    for (++end; *from != nullptr; from += 2) end = std::copy_n(from, 2, end);
+  }
   environ = const_cast<char**>(fresh);
 }
 
@@ -91,34 +101,31 @@ void InspectAllocator() {
   settings.troubles |= ledger::kMallocNotHooked;
 }
 
-void StartCollector(Session& session) {
-  int subreaper = 0;
-  prctl(PR_GET_CHILD_SUBREAPER, &subreaper);
-  Path command;
-  AppendPath(ModuleOf(&StartCollector), command);
-  command.Cut(command.view().rfind('/'));
-  command.Append("/../bin/memcreep");
-  // Such a process would inherit the collector as a child, and find it when it waits.
-  const bool may_start = subreaper == 0 && os::Pid() != 1;
-  if (may_start ? ledger::EnsureCollector(command.c_str(), settings.place)
-                : ledger::IsLocked(settings.place.ledgers.c_str())) {
-    return;
-  }
+void SeeToCollector(Session& session) {
+  if (StartCollector()) return;
   session.file.Note(ledger::kNoCollector);
   session.warned = true;
-  mknod(Path(settings.place.ledgers, "/", ledger::kWarnedFile).c_str(), S_IFREG | 0600, 0);
-  Say(may_start ? "cannot start bin/memcreep beside the library" : "this process adopts orphans",
-      ", so no collector runs and the report will have less detail. Use `memcreep run` for all of it.");
+  // A sandbox inside a watched job has a first process too, whose stderr is not the user's.
+  if (os::Pid() == 1 && !Variable("MEMCREEP_LEDGERS").empty()) return;
+  SayOnce(Path(WouldAdoptCollector() ? "this process adopts orphans" : "cannot start bin/memcreep beside the library",
+               ", so no collector runs and the report will have less detail. Use `memcreep run` for all of it.")
+              .view(),
+          true);
 }
 
-int Open(bool inherited) {
-  if (inherited) return OpenSession(false);
-  if (os::Limit(RLIMIT_FSIZE) < ledger::kFileBytes) return EFBIG;
-  if (const int error = ledger::ClaimPlace(Variable("MEMCREEP_OUTPUT"), settings.place)) return error;
-  if (settings.place.moved) Say("that directory holds another job's recording, so this one is ", settings.place.output);
-  int error = OpenSession(false);
-  // An earlier rank's collector may just have finished, and removed the directory.
-  if (error == ENOENT && ledger::MakeLedgersDirectory(settings.place) == 0) error = OpenSession(false);
+int ClaimAndOpen(char** kernel_environment) {
+  ledger::Place& place = settings.place;
+  int error =
+      os::Limit(RLIMIT_FSIZE) < ledger::kFileBytes ? EFBIG : ledger::ClaimPlace(Variable("MEMCREEP_OUTPUT"), place);
+  if (error == 0 && place.moved) Say("that directory holds another job's recording, so this one is ", place.output);
+  if (error == 0) error = OpenSession(false);
+  if (error == 0) {
+    SeeToCollector(*ExistingSession());
+  } else {
+    // Descendants inherit a place that cannot exist, so that they do not each try, and say so, again.
+    place.ledgers.Assign("/dev/null/", ledger::LedgersName(place.output.view(), place.job.view()));
+  }
+  ExportPlace(place, kernel_environment);
   return error;
 }
 
@@ -129,11 +136,12 @@ void PrepareStacks(Session& session) {
   PrepareUnwindRules(PythonEvalLoop());
 }
 
-[[gnu::constructor]] void Start(int argc, char** argv) {
+void Start(int argc, char** argv) {
   const Busy busy;
   next::ResolveAll();
   PrepareModules();
   ResolveOperators();
+  WithdrawUnneededOperators();
   process.opening = true;
   if (&memcreep_is_the_command != nullptr) {
     process.off = true;
@@ -145,12 +153,16 @@ void PrepareStacks(Session& session) {
   settings.is_first = !inherited || ledger::LeadingNumber(Variable("MEMCREEP_FIRST"), 0) == os::Pid();
   ReadSettings({argv, static_cast<size_t>(argc)});
   InspectAllocator();
-  const int error = Open(inherited);
-  if (!inherited && !settings.place.ledgers.empty()) ExportPlace(settings.place);
+  settings.error_file = os::FileIdentity(STDERR_FILENO);
+  if (settings.is_first) settings.root = os::FileIdentity("/");
+  const int error = inherited ? OpenSession(false) : ClaimAndOpen(argv + argc + 1);
   if (error != 0) {
     if (settings.is_first) {
-      Say("cannot record in ", settings.place.output, ": ", ledger::DescribePlaceError(error),
-          ". The job goes on unwatched. Check its limits, or set MEMCREEP_OUTPUT to a writable directory.");
+      SayOnce(Path("cannot record", settings.place.output.empty() ? "" : " in ", settings.place.output, ": ",
+                   ledger::DescribePlaceError(error),
+                   ". The job goes on unwatched. Check its limits, or set MEMCREEP_OUTPUT to a writable directory.")
+                  .view(),
+              true);
     }
     process.off = true;
     dlerror();
@@ -158,7 +170,6 @@ void PrepareStacks(Session& session) {
   }
 
   Session& session = *ExistingSession();
-  if (!inherited) StartCollector(session);
   PrepareThreadSlots();
   PrepareStacks(session);
   // The stack may grow further, but other mappings can lie only this far below its top.
@@ -169,6 +180,17 @@ void PrepareStacks(Session& session) {
   InstallProcessHandlers();
   dlerror();
   settings.started.store(true, std::memory_order_release);
+}
+
+[[gnu::constructor]] void Construct(int argc, char** argv) {
+  if (os::Limit(RLIMIT_STACK) >= 256 << 10) return Start(argc, argv);
+  std::span<char*> arguments(argv, argc);
+  OnOpeningStack(
+      [](void* erased) {
+        const auto& given = *static_cast<std::span<char*>*>(erased);
+        Start(static_cast<int>(given.size()), given.data());
+      },
+      &arguments);
 }
 
 }  // namespace

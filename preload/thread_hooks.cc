@@ -8,16 +8,30 @@ namespace {
 
 using ledger::Thread;
 
+// In Thread::handle while the creator reads the job's copy of it.
+constexpr uint64_t kBeingRead = 1;
+
+// The job's routine may free that copy, so it does not start meanwhile.
+void PublishOwnHandle(Thread& thread) {
+  uint64_t seen = 0;
+  for (int naps = 0;
+       !thread.handle.compare_exchange_strong(seen, pthread_self()) && seen == kBeingRead && naps < 10'000;
+       ++naps, seen = 0) {
+    const timespec nap{0, 50'000};
+    os::Syscall(SYS_nanosleep, &nap, 0);
+  }
+}
+
 void* StartThread(void* argument) {
   const auto slot = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(argument));
-  Session& session = *ExistingSession();
+  Session& session = *process.session.load(std::memory_order_acquire);
   Thread& thread = session.counters.thread(slot);
-  {
+  PublishOwnHandle(thread);
+  if (ExistingSession() != nullptr) {
     const Busy busy;
     JoinSession(session);
     AdoptSlot(slot);
     thread.tid.store(static_cast<uint32_t>(os::Syscall(SYS_gettid)), std::memory_order_relaxed);
-    thread.handle.store(pthread_self(), std::memory_order_release);
     if (thread.stack_bytes != 0) {
       self.stack = {pthread_self() - thread.stack_bytes + ledger::kPageBytes, pthread_self() & ~uintptr_t{7}};
       Count(session, thread.creator, ledger::Kind::kThread, {thread.stack_bytes, ledger::kOneBlock}, false);
@@ -77,7 +91,7 @@ MEMCREEP_HOOK int pthread_create(pthread_t* handle, const pthread_attr_t* attrib
   });
   if (!slot) return next::pthread_create::Call(handle, attributes, routine, argument);
 
-  Counters& counters = ExistingSession()->counters;
+  Counters& counters = process.session.load(std::memory_order_acquire)->counters;
   Thread& thread = counters.thread(*slot);
   const int error =
       next::pthread_create::Call(handle, attributes, StartThread, reinterpret_cast<void*>(uintptr_t{*slot}));
@@ -87,7 +101,7 @@ MEMCREEP_HOOK int pthread_create(pthread_t* handle, const pthread_attr_t* attrib
   }
   // A thread that has started may already have freed `*handle`. One that has not could be joined before it does.
   uint64_t unset = 0;
-  if (thread.handle.load(std::memory_order_acquire) == 0) thread.handle.compare_exchange_strong(unset, *handle);
+  if (thread.handle.compare_exchange_strong(unset, kBeingRead)) thread.handle = *handle;
   counters.ReleaseSlot(*slot, Thread::kCreator);
   return 0;
 }

@@ -105,9 +105,10 @@ void* RecordBlock(void* block, size_t size, ledger::Kind kind) {
 }
 
 std::optional<Sample> ForgetBlock(void* block) {
-  Session* session = ExistingSession();
-  if (session == nullptr || self.busy) return std::nullopt;
+  if (self.busy) return std::nullopt;
   const Busy busy;
+  Session* session = ExistingSession();
+  if (session == nullptr) return std::nullopt;
   JoinSession(*session);
   if (session->marks.IsPeak(session->file.header().live_bytes.load(std::memory_order_relaxed))) [[unlikely]] {
     OnSideStack(*session, [&](const Registers&) { session->marks.MarkPeak(); });

@@ -29,6 +29,8 @@ struct Question {
 unw_addr_space_t address_space = nullptr;
 uintptr_t python_eval_loop = 0;
 BoundedLock libunwind_lock;
+constinit thread_local bool has_paused = false;
+constinit thread_local bool inside_libunwind = false;
 
 int FindProcInfo(unw_addr_space_t space, unw_word_t address, unw_proc_info_t* info, int need_unwind_info, void* arg) {
   Question& question = *static_cast<Question*>(arg);
@@ -116,8 +118,9 @@ void PrepareUnwindRules(uintptr_t python_eval) {
 UnwindRule LearnUnwindRule(uintptr_t address) {
   UnwindRule rule{};
   const std::optional<Module> module = FindModule(address);
-  const Holding holding(libunwind_lock, 100 * os::kMillisecond);
-  if (!holding) return rule;
+  // The job's own fork handlers may allocate while this thread holds the lock.
+  const Holding holding(libunwind_lock, has_paused ? 0 : 100 * os::kMillisecond);
+  if (!holding && !has_paused) return rule;
   rule.base = UnwindRule::kOutermost;
   if (!module || address_space == nullptr) return rule;
 
@@ -126,17 +129,25 @@ UnwindRule LearnUnwindRule(uintptr_t address) {
   unw_word_t sp = 0;
   unw_word_t bp = 0;
   unw_word_t ip = 0;
+  inside_libunwind = true;
   if (unw_init_remote(&cursor, address_space, &question) == 0 && unw_step(&cursor) > 0 &&
       unw_get_reg(&cursor, UNW_X86_64_RSP, &sp) == 0 && unw_get_reg(&cursor, UNW_X86_64_RBP, &bp) == 0 &&
       unw_get_reg(&cursor, UNW_X86_64_RIP, &ip) == 0) {
     rule = Decode(sp, bp, ip);
   }
+  inside_libunwind = false;
   rule.in_shim = module->Holds(reinterpret_cast<uintptr_t>(&LearnUnwindRule));
   rule.in_python_eval = python_eval_loop != 0 && question.function == python_eval_loop;
   return rule;
 }
 
-bool PauseUnwindLearning() { return libunwind_lock.Acquire(100 * os::kMillisecond); }
-void ResumeUnwindLearning() { libunwind_lock.Release(); }
+bool PauseUnwindLearning() { return has_paused = libunwind_lock.Acquire(100 * os::kMillisecond); }
+
+void ResumeUnwindLearning() {
+  has_paused = false;
+  libunwind_lock.Release();
+}
+
+bool IsInsideLibunwind() { return inside_libunwind; }
 
 }  // namespace memcreep::shim

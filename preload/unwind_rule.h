@@ -39,4 +39,7 @@ UnwindRule LearnUnwindRule(uintptr_t address);
 bool PauseUnwindLearning();
 void ResumeUnwindLearning();
 
+// Whether the shim has called libunwind on this thread, and it has not yet returned.
+bool IsInsideLibunwind();
+
 }  // namespace memcreep::shim

@@ -7,7 +7,7 @@
 namespace memcreep {
 namespace {
 
-constexpr std::array<std::pair<ledger::Trouble, const char*>, 9> kTroubles = {{
+constexpr std::array<std::pair<ledger::Trouble, const char*>, 10> kTroubles = {{
     {ledger::kDiskFull, "The disk was full, so some samples and stacks are missing."},
     {ledger::kRecordingLost, "The journal could not be written, so later readings are missing."},
     {ledger::kTableFull, "A table in the ledger was full, so some samples are missing or have shortened stacks."},
@@ -23,6 +23,8 @@ constexpr std::array<std::pair<ledger::Trouble, const char*>, 9> kTroubles = {{
     {ledger::kNoCollector,
      "The collector was missing or stopped for part of the run. Floors from that time are the process's own figures, "
      "without its workers and without a page walk."},
+    {ledger::kSandboxed,
+     "A process installed a seccomp filter that forbids the shim's system calls, so its samples end there."},
     {ledger::kMarksThinned, "Epochs came so fast that only some were recorded."},
 }};
 

@@ -16,7 +16,9 @@ namespace fs = std::filesystem;
 
 // It ends with the job. A scheduler signals every process of a job, which may then train on to a checkpoint.
 void DetachFromSignals() {
-  for (const int signal : {SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGPIPE, SIGXCPU, SIGXFSZ}) {
+    std::signal(signal, SIG_IGN);
+  }
   std::signal(SIGCHLD, SIG_DFL);
   std::signal(SIGALRM, SIG_DFL);
   sigset_t none;
@@ -53,11 +55,14 @@ bool Leave(const fs::path& recording, const fs::path& ledgers, int lock) {
 void RunCollector(const fs::path& recording, const fs::path& ledgers, int lock) {
   DetachFromSignals();
   [[maybe_unused]] const int moved = chdir("/");
-  // Each process takes three descriptors.
-  rlimit descriptors{};
-  getrlimit(RLIMIT_NOFILE, &descriptors);
-  descriptors.rlim_cur = descriptors.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &descriptors);
+  // The job's soft limits are not meant for it, and each process takes three descriptors.
+  for (const auto resource : {RLIMIT_NOFILE, RLIMIT_CPU, RLIMIT_AS, RLIMIT_DATA}) {
+    rlimit limit{};
+    getrlimit(resource, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(resource, &limit);
+  }
+  umask(077);
 
   UniqueFd bell(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
   if (inotify_add_watch(bell.get(), ledgers.c_str(), IN_ATTRIB) < 0) bell = UniqueFd();

@@ -78,7 +78,8 @@ inline int MakeDirectories(const Path& path) {
     if (end < path.view().size() && path.view()[end] != '/') continue;
     const Path part(Head(path.view(), end));
     const bool last = end == path.view().size();
-    if (mkdir(part.c_str(), last ? 0700 : 0777) != 0 && errno != EEXIST && last) return errno;
+    const bool failed = mkdir(part.c_str(), last ? 0700 : 0777) != 0 && errno != EEXIST;
+    if (failed && (last || errno == ENOSPC || errno == EDQUOT)) return errno;
     if (IsPlanted(part)) return ELOOP;
   }
   return 0;
@@ -121,21 +122,29 @@ inline bool SuitsLedgers(const char* directory) {
 
 }  // namespace internal
 
-// Creates the ledgers' directory unless it is there. Returns 0 or an errno.
-inline int MakeLedgersDirectory(Place& place) {
-  const Name name = LedgersName(place.output.view(), place.job.view());
-  place.ledgers.Assign(place.output, "/", name);
-  if (!internal::SuitsLedgers(place.output.c_str())) {
-    const Path note = place.ledgers;
-    const std::string_view temporary = Variable("TMPDIR");
-    const bool usable = temporary.starts_with('/') && internal::SuitsLedgers(temporary.data());
-    place.ledgers.Assign(usable ? temporary : "/tmp", "/memcreep-", name);
+// Creates `place.ledgers` unless it is there. Returns 0 or an errno.
+inline int CreateLedgersDirectory(const Place& place) {
+  const std::string_view name = BaseName(place.ledgers.view());
+  const Path note(place.output, "/", After(name, name.find(kLedgersPrefix)));
+  if (note.view() != place.ledgers.view()) {
     if (const int error = internal::CreateFile(note, place.ledgers.view()); error != 0 && error != EEXIST) return error;
   }
   if (mkdir(place.ledgers.c_str(), 0700) != 0 && errno != EEXIST) return errno;
   struct stat entry {};
   if (lstat(place.ledgers.c_str(), &entry) != 0) return errno;
   return S_ISDIR(entry.st_mode) && entry.st_uid == geteuid() && (entry.st_mode & 077) == 0 ? 0 : ELOOP;
+}
+
+// Chooses `place.ledgers`, and creates it.
+inline int MakeLedgersDirectory(Place& place) {
+  const Name name = LedgersName(place.output.view(), place.job.view());
+  place.ledgers.Assign(place.output, "/", name);
+  if (!internal::SuitsLedgers(place.output.c_str())) {
+    const std::string_view temporary = Variable("TMPDIR");
+    const bool usable = temporary.starts_with('/') && internal::SuitsLedgers(temporary.data());
+    place.ledgers.Assign(usable ? temporary : "/tmp", "/memcreep-", name);
+  }
+  return CreateLedgersDirectory(place);
 }
 
 // Finds or creates this job's recording at `wanted`, `wanted.2` and so on. Returns 0 or an errno, where ELOOP stands

@@ -51,10 +51,14 @@ inline bool EnsureCollector(const char* command, const Place& place) {
     // A raw clone with no exit signal runs no fork handler and raises no SIGCHLD. The second one orphans the collector.
     const auto child = static_cast<pid_t>(syscall(SYS_clone, 0, 0, 0, 0, 0));
     if (child == 0) {
-      if (syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) == 0) internal::BecomeCollector(command, place, lock);
-      syscall(SYS_exit_group, 0);
+      const int64_t collector = syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+      if (collector == 0) internal::BecomeCollector(command, place, lock);
+      syscall(SYS_exit_group, collector < 0 ? 1 : 0);
     }
-    running = child > 0 && waitpid(child, nullptr, __WALL) == child;
+    int status = -1;
+    while (child > 0 && waitpid(child, &status, __WALL) < 0 && errno == EINTR) {
+    }
+    running = status == 0;
   }
   close(lock);
   return running;

@@ -31,6 +31,7 @@ enum Trouble : uint32_t {
   kNoCollector = 1U << 6,
   kRecordingLost = 1U << 7,  // Set by the collector, which has no terminal, for the shim to say.
   kMarksThinned = 1U << 8,
+  kSandboxed = 1U << 9,
 };
 
 // A stack is a path in a tree of frames, from its innermost Node to the root. Nodes never change once published, and

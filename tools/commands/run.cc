@@ -34,6 +34,10 @@ void PrintSummary(const Launched& launched, const Question& question) {
 int Run(const LaunchOptions& options) {
   if (options.command.empty()) return Fail("run needs the job's command, as in `memcreep run -- python train.py`.");
   const absl::StatusOr<Launched> launched = LaunchJob(options);
+  if (absl::IsResourceExhausted(launched.status())) {
+    Fail(std::string(launched.status().message()) + " The job goes on unwatched.");
+    BecomeUnwatchedJob(options);
+  }
   if (!launched.ok()) {
     const int status = Fail(launched.status());
     return absl::IsNotFound(launched.status()) ? 127 : absl::IsPermissionDenied(launched.status()) ? 126 : status;
@@ -47,7 +51,7 @@ int Run(const LaunchOptions& options) {
 }
 
 Action DefineRun(Flags& flags) {
-  auto options = std::make_shared<LaunchOptions>(LaunchOptions{.warn_early = true});
+  auto options = std::make_shared<LaunchOptions>(LaunchOptions{.keep_descriptors = false, .warn_early = true});
   flags.Text("-o,--output", "DIR", options->output, "The recording's directory (default: ./memcreep-DATE-PID)");
   flags.Size("--sample-bytes", options->sample_bytes,
              "Mean bytes between samples; 1 records everything (default: 512KiB)");

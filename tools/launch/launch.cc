@@ -11,6 +11,7 @@
 #include "core/recording/journal.h"
 #include "core/recording/load.h"
 #include "tools/installation.h"
+#include "tools/launch/descriptors.h"
 #include "tools/launch/early_warning.h"
 #include "tools/launch/executable.h"
 #include "tools/launch/signal_relay.h"
@@ -91,10 +92,14 @@ int AwaitJob(pid_t job, SignalRelay& relay, EarlyWarning& warning) {
     // As a container's first process, this also reaps every orphan.
     for (pid_t child; (child = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
       if (child == job && !WIFSTOPPED(status)) return status;
-      // The shell waits for this process, and must see it stop. A debugger's or a scheduler's SIGSTOP is not passed up.
-      if (child == job && WSTOPSIG(status) == SIGTSTP) raise(SIGSTOP);
+      if (child == job) relay.FollowStop(WSTOPSIG(status));
     }
-    relay.Wait(job, warning.Poll());
+    int64_t timeout_ns = 60 * kSecond;
+    try {
+      timeout_ns = warning.Poll();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): no warning is worth the job's exit status.
+    }
+    relay.Wait(job, timeout_ns);
   }
 }
 
@@ -125,6 +130,18 @@ class LaunchJournal {
   absl::StatusOr<JournalWriter> writer_;
 };
 
+absl::Status ClaimRecording(const LaunchOptions& options, ledger::Place& place) {
+  const sighandler_t previous = std::signal(SIGXFSZ, SIG_IGN);
+  const int error =
+      ledger::ClaimPlace(options.output.empty() ? ledger::Variable("MEMCREEP_OUTPUT") : options.output, place);
+  std::signal(SIGXFSZ, previous);
+  if (error == 0) return absl::OkStatus();
+  const std::string what =
+      absl::StrCat("cannot record in ", place.output.c_str(), ": ", ledger::DescribePlaceError(error));
+  if (error == ENOSPC || error == EDQUOT) return absl::ResourceExhaustedError(what + ".");
+  return absl::FailedPreconditionError(what + ". Give a writable directory with -o.");
+}
+
 bool OthersHold(const fs::path& ledgers) {
   return std::ranges::any_of(List(ledgers), [&](const std::string& name) {
     return name.ends_with(ledger::kHoldSuffix) && ledger::IsLocked((ledgers / name).c_str());
@@ -139,12 +156,7 @@ absl::StatusOr<Launched> LaunchJob(const LaunchOptions& options) {
   const absl::StatusOr<std::string> preload = PreloadList(options);
   if (!preload.ok()) return preload.status();
   ledger::Place place;
-  if (const int error =
-          ledger::ClaimPlace(options.output.empty() ? ledger::Variable("MEMCREEP_OUTPUT") : options.output, place)) {
-    return absl::FailedPreconditionError(absl::StrCat("cannot record in ", place.output.c_str(), ": ",
-                                                      ledger::DescribePlaceError(error),
-                                                      ". Give a writable directory with -o."));
-  }
+  if (absl::Status claimed = ClaimRecording(options, place); !claimed.ok()) return claimed;
   if (place.moved)
     std::cerr << "memcreep: that directory holds another job's recording, so this one is "
               << Printable(place.output.view()) << "\n";
@@ -172,6 +184,8 @@ absl::StatusOr<Launched> LaunchJob(const LaunchOptions& options) {
       Export(options, place, *preload);
       Exec(options.command);
     }
+    relay.StartWitness();
+    if (!options.keep_descriptors) CloseInheritedDescriptors();
     launch.set_pid(job);
     journal.Append(launch);
     EarlyWarning warning(launched.recording, options.warn_early && ledger::Rank() <= 0, options.limit_bytes);
@@ -185,6 +199,14 @@ absl::StatusOr<Launched> LaunchJob(const LaunchOptions& options) {
   launched.is_last = !OthersHold(place.ledgers.c_str());
   if (launched.is_last) AwaitCollector(launched.recording, 5 * kSecond);
   return launched;
+}
+
+void BecomeUnwatchedJob(const LaunchOptions& options) {
+  if (options.unbuffered) setenv("PYTHONUNBUFFERED", "1", 1);
+  if (const absl::StatusOr<fs::path> mimalloc = MimallocPath(); mimalloc.ok() && !options.allocator.empty()) {
+    setenv("LD_PRELOAD", absl::StrCat(mimalloc->string(), ":", std::string(ledger::Variable("LD_PRELOAD"))).c_str(), 1);
+  }
+  Exec(options.command);
 }
 
 }  // namespace memcreep

@@ -17,7 +17,8 @@ struct LaunchOptions {
   std::string epoch_word;
   std::string allocator;  // Empty, or "mimalloc".
   bool unbuffered = false;
-  bool warn_early = false;  // On stderr, once, when the job is on course for its limit.
+  bool keep_descriptors = true;  // Else only stderr is kept open once the job has them.
+  bool warn_early = false;       // On stderr, once, when the job is on course for its limit.
   std::optional<int64_t> limit_bytes;
 };
 
@@ -27,7 +28,11 @@ struct Launched {
   bool is_last = true;  // No other rank's `run` is still at work on this host.
 };
 
-// Fails only if the job was not started: NotFound or PermissionDenied for the command, something else for the rest.
+// Fails only if the job was not started: NotFound or PermissionDenied for the command, ResourceExhausted if there is no
+// room for a recording, something else for the rest.
 absl::StatusOr<Launched> LaunchJob(const LaunchOptions& options);
+
+// Replaces this process with the job, as the options would run it but without the shim.
+[[noreturn]] void BecomeUnwatchedJob(const LaunchOptions& options);
 
 }  // namespace memcreep

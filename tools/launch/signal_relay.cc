@@ -1,8 +1,11 @@
 #include "tools/launch/signal_relay.h"
 
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+
+#include "tools/launch/descriptors.h"
 
 namespace memcreep {
 namespace {
@@ -15,9 +18,15 @@ bool TakePending(int signal) {
   return sigtimedwait(&one, nullptr, &at_once) == signal;
 }
 
+bool IsInForeground() {
+  const UniqueFd terminal = OpenAt(AT_FDCWD, "/dev/tty", O_NOCTTY);
+  return terminal && tcgetpgrp(terminal.get()) == getpgrp();
+}
+
+// It must not keep the job's pipes open, nor stop with the group: it is asked about SIGTSTP too.
 [[noreturn]] void BeWitness(int socket) {
-  // It must not keep the job's pipes open, nor stop with the group: it is asked about SIGTSTP too.
-  for (int fd = 0; fd <= STDERR_FILENO; ++fd) close(fd);
+  CloseInheritedDescriptors();
+  if (socket != STDERR_FILENO) close(STDERR_FILENO);
   prctl(PR_SET_NAME, "signal-witness");
   for (int signal = 0; read(socket, &signal, sizeof signal) > 0;) {
     const bool saw = TakePending(signal);
@@ -39,7 +48,9 @@ SignalRelay::SignalRelay() {
   // With SIGCHLD ignored, the job's status would be thrown away.
   const struct sigaction standard {};
   sigaction(SIGCHLD, &standard, &previous_child_action_);
+}
 
+void SignalRelay::StartWitness() {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) return;
   witness_socket_ = UniqueFd(ends[0]);
@@ -69,6 +80,18 @@ void SignalRelay::RestoreInChild() const {
   sigprocmask(SIG_SETMASK, &previous_mask_, nullptr);
 }
 
+// Where a debugger or a scheduler stopped the job alone, it will also continue the job alone.
+void SignalRelay::FollowStop(int signal) {
+  if (!asked_to_stop_ && (signal != SIGTSTP || !IsInForeground())) return;
+  asked_to_stop_ = false;
+  sigset_t stop;
+  sigemptyset(&stop);
+  sigaddset(&stop, SIGTSTP);
+  raise(SIGTSTP);
+  sigprocmask(SIG_UNBLOCK, &stop, nullptr);
+  sigprocmask(SIG_BLOCK, &stop, nullptr);
+}
+
 bool SignalRelay::WitnessSaw(int signal) const {
   bool saw = false;
   return send(witness_socket_.get(), &signal, sizeof signal, MSG_NOSIGNAL) > 0 &&
@@ -82,11 +105,14 @@ void SignalRelay::Wait(pid_t job, int64_t timeout_ns) {
   if (signal <= 0 || signal == SIGCHLD) return;
   // A scheduler signals a job's processes one after another, and timeout(1) signals its child and then the group.
   usleep(10'000);
-  if (WitnessSaw(signal)) {
-    TakePending(signal);
-  } else {
+  if (signal == SIGTSTP || signal == SIGCONT) asked_to_stop_ = signal == SIGTSTP;
+  if (!WitnessSaw(signal)) {
     kill(job, signal);
+    return;
   }
+  TakePending(signal);
+  // A job such as timeout(1) makes a group of its own. Started by a shell, it would have led this one.
+  if (const pid_t group = getpgid(job); group > 0 && group != getpgrp()) kill(group == job ? -group : job, signal);
 }
 
 }  // namespace memcreep

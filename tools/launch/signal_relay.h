@@ -13,7 +13,7 @@ namespace memcreep {
 
 class SignalRelay {
  public:
-  // Blocks the signals, and starts the witness.
+  // Blocks the signals.
   SignalRelay();
   ~SignalRelay();
   SignalRelay(const SignalRelay&) = delete;
@@ -21,6 +21,12 @@ class SignalRelay {
 
   // Call in the job's process before exec.
   void RestoreInChild() const;
+
+  // Call once the job exists, or a signal to the group before that would be taken for one that the job got too.
+  void StartWitness();
+
+  // Stops this process as the job has stopped, if a shell is waiting to see that.
+  void FollowStop(int signal);
 
   // Returns when a child has changed state, a signal has been dealt with, or the time is up.
   void Wait(pid_t job, int64_t timeout_ns);
@@ -32,6 +38,7 @@ class SignalRelay {
   struct sigaction previous_child_action_ {};
   UniqueFd witness_socket_;
   pid_t witness_ = 0;
+  bool asked_to_stop_ = false;
 };
 
 }  // namespace memcreep
