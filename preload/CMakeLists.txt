@@ -15,11 +15,19 @@ add_library(memcreep_shim SHARED
   collector_link.cc confinement_hooks.cc epoch_hooks.cc malloc_hooks.cc mmap_hooks.cc new_hooks.cc process_hooks.cc
   python_hooks.cc session.cc start.cc thread_hooks.cc tracker.cc)
 target_compile_options(memcreep_shim PRIVATE ${shim_options} -fno-builtin-malloc -fno-builtin-free -fno-builtin-realloc)
-# libunwind exports _Unwind_* too, so libgcc_s must come first or C++ exceptions would go to the wrong one.
-target_link_libraries(memcreep_shim PRIVATE
-  -Wl,--push-state,--no-as-needed gcc_s -Wl,--pop-state memcreep_shim_parts Threads::Threads)
+# A distribution's libunwind exports _Unwind_* too, so libgcc_s must come first or C++ exceptions would go to the wrong
+# one. With a libunwind that does not, as in the wheel, the job is left to load its own libgcc_s.
+option(MEMCREEP_PLAIN_LIBUNWIND "libunwind was built without C++ exception support" OFF)
+if(MEMCREEP_PLAIN_LIBUNWIND)
+  target_link_options(memcreep_shim PRIVATE -static-libgcc)
+else()
+  target_link_libraries(memcreep_shim PRIVATE -Wl,--push-state,--no-as-needed gcc_s -Wl,--pop-state)
+endif()
+target_link_libraries(memcreep_shim PRIVATE memcreep_shim_parts Threads::Threads)
 target_link_options(memcreep_shim PRIVATE
   -Wl,--as-needed,-z,now,-z,nodelete,--no-undefined,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+# A RUNPATH, unlike an RPATH, would keep the loader from finding the job's own libgcc_s by the job's RPATH.
+target_link_options(memcreep_shim PRIVATE -Wl,--disable-new-dtags)
 set_target_properties(memcreep_shim PROPERTIES
   OUTPUT_NAME memcreep LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "tools/completion/synopsis.h"
 
 namespace CLI {
 class App;
@@ -24,7 +25,7 @@ inline constexpr int kExitInconclusive = 3;
 // seconds to compile. A name with no dash is a positional argument. The variables must outlive the parse.
 class Flags {
  public:
-  explicit Flags(CLI::App& command) : command_(command) {}
+  Flags(CLI::App& command, Synopsis& synopsis) : command_(command), synopsis_(synopsis) {}
 
   void Switch(const std::string& name, bool& value, const std::string& help);
   void Text(const std::string& name, const std::string& kind, std::string& value, const std::string& help);
@@ -43,7 +44,10 @@ class Flags {
   void Hide();
 
  private:
+  void Declare(const std::string& name, Parameter parameter);
+
   CLI::App& command_;
+  Synopsis& synopsis_;
   std::vector<std::string>* job_ = nullptr;
 };
 
@@ -57,6 +61,9 @@ struct Command {
 
 // Parses the command line and runs the command that it names.
 int Dispatch(int argc, char** argv);
+
+// Every command, once Dispatch has defined them.
+const std::vector<Synopsis>& Synopses();
 
 // Prints the message on stderr, and returns kExitUsage.
 int Fail(std::string_view message);

@@ -1,0 +1,53 @@
+#include "tools/doctor/trial.h"
+
+#include <algorithm>
+
+#include "core/ledger/layout.h"
+
+namespace memcreep {
+namespace {
+
+using enum Remark::Sight;
+
+Remark ExaminePythonTrial(const Recording& trial, uint32_t troubles, const std::string& python) {
+  if (std::ranges::none_of(trial.frames, [](const auto& entry) { return entry.second.is_python(); })) {
+    return {
+        kPartly, "python",
+        python + " showed no Python frames, so stacks are native only. Use an ordinary build of CPython 3.7 to 3.14."};
+  }
+  if ((troubles & ledger::kPythonAllocatorReplaced) != 0) {
+    return {
+        kPartly, "python",
+        "PYTHONMALLOC or -X dev replaces Python's allocators, so small objects count as heap or as allocator slack."};
+  }
+  return {kSeen, "python", "The lines and small objects of " + python + " are seen."};
+}
+
+}  // namespace
+
+Remarks ExamineTrial(const Recording& trial, const std::string& python) {
+  bool sampled = false;
+  bool collected = false;
+  uint32_t troubles = 0;
+  std::string allocator;
+  for (const auto& [key, host] : trial.hosts) {
+    collected |= host.finished_ns != 0 || host.running;
+    for (const auto& [id, process] : host.processes) {
+      sampled |= process.ledger() != 0;
+      troubles |= process.troubles();
+      if (!process.allocator().empty()) allocator = process.allocator();
+    }
+  }
+  if (!sampled) return {{kUnseen, "trial", "The library did not load into a trial job, or switched itself off."}};
+  if ((troubles & ledger::kMallocNotHooked) != 0)
+    return {{kUnseen, "trial", "Another malloc came before the library's, so a trial job's blocks were not sampled."}};
+  Remarks remarks = {collected
+                         ? Remark{kSeen, "trial", "A trial job was sampled and collected."}
+                         : Remark{kPartly, "trial",
+                                  "A trial job was sampled, but no collector ran, so workers and pages are missed."}};
+  if (!allocator.empty()) remarks.push_back({kFact, "allocator", "The job stays on " + allocator + "."});
+  if (!python.empty()) remarks.push_back(ExaminePythonTrial(trial, troubles, python));
+  return remarks;
+}
+
+}  // namespace memcreep
