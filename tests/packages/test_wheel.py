@@ -144,6 +144,7 @@ def make_minimal_root(wheel):
     library = (TOOLCHAIN / "bin/python").resolve().name
     unwanted = shutil.ignore_patterns("site-packages", "config-*", "ensurepip", "idlelib")
     shutil.copytree(TOOLCHAIN / "lib" / library, root / "python/lib" / library, ignore=unwanted)
+    shutil.copy(TOOLCHAIN / "lib/libffi.so.8", root / "python/lib")  # For ctypes.
     unpack(wheel, root / "python/lib" / library / "site-packages")
     return root
 

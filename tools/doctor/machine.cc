@@ -19,7 +19,7 @@ using enum Remark::Sight;
 // A week's recording.
 constexpr uint64_t kDiskWanted = 100'000'000;
 
-std::string Amount(uint64_t bytes) { return FormatBytes(static_cast<double>(bytes)); }
+std::string SizeText(uint64_t bytes) { return FormatBytes(static_cast<double>(bytes)); }
 
 Remark ExaminePages() {
   if (ReadFile("/proc/self/smaps").value_or("").find("\nPss:") == std::string::npos)
@@ -37,9 +37,9 @@ void ExamineLimits(Remarks& remarks) {
   const journal::Limits limits = ReadLimits(getpid());
   remarks.push_back(
       {kSeen, "limit",
-       absl::StrCat("Forecasts are made against the ", limits.source(), "'s ", Amount(limits.memory_bytes()), " and ",
-                    Amount(limits.swap_bytes()), " of swap. Usable CPUs: ", limits.cpus(),
-                    ". /dev/shm: ", Amount(limits.shm_bytes()), ".")});
+       absl::StrCat("Forecasts are made against the ", limits.source(), "'s ", SizeText(limits.memory_bytes()), " and ",
+                    SizeText(limits.swap_bytes()), " of swap. Usable CPUs: ", limits.cpus(),
+                    ". /dev/shm: ", SizeText(limits.shm_bytes()), ".")});
   remarks.push_back(
       limits.has_oom_kills()
           ? Remark{kSeen, "kills", "The kernel counts out-of-memory kills, so one can be confirmed."}
@@ -50,13 +50,14 @@ void ExamineUlimits(Remarks& remarks) {
   rlimit limit{};
   if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < ledger::kFileBytes) {
     remarks.push_back({kUnseen, "ulimit",
-                       absl::StrCat("Files are limited to ", Amount(limit.rlim_cur), " and a ledger may take ",
-                                    Amount(ledger::kFileBytes), ", so no stacks are recorded. Raise `ulimit -f`.")});
+                       absl::StrCat("Files are limited to ", SizeText(limit.rlim_cur), " and a ledger may take ",
+                                    SizeText(ledger::kFileBytes), ", so no stacks are recorded. Raise `ulimit -f`.")});
   }
   if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
-    remarks.push_back({limit.rlim_cur / 4 < ledger::kFileBytes ? kUnseen : kFact, "ulimit",
-                       absl::StrCat("Address space is limited to ", Amount(limit.rlim_cur), ". A process with under ",
-                                    Amount(4 * ledger::kFileBytes), " of it free gets no stacks. Raise `ulimit -v`.")});
+    remarks.push_back(
+        {limit.rlim_cur / 4 < ledger::kFileBytes ? kUnseen : kFact, "ulimit",
+         absl::StrCat("Address space is limited to ", SizeText(limit.rlim_cur), ". A process with under ",
+                      SizeText(4 * ledger::kFileBytes), " of it free gets no stacks. Raise `ulimit -v`.")});
   }
 }
 
@@ -83,10 +84,10 @@ Remark ExamineOutput(const std::filesystem::path& output) {
     return {kUnseen, "recording", name + " is not a writable directory. Give one with -o or MEMCREEP_OUTPUT."};
   const uint64_t free = std::filesystem::space(existing, ignored).available;
   if (free < kDiskWanted)
-    return {kPartly, "recording", name + " has only " + Amount(free) + " free, and a long job may take 100 MB."};
+    return {kPartly, "recording", name + " has only " + SizeText(free) + " free, and a long job may take 100 MB."};
   return {
       kSeen, "recording",
-      name + " is writable, with " + Amount(free) + " free." +
+      name + " is writable, with " + SizeText(free) + " free." +
           (ledger::internal::SuitsLedgers(name.c_str()) ? "" : " It is no local disk, so live ledgers go to TMPDIR.")};
 }
 
