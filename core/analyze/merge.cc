@@ -29,6 +29,31 @@ void SplitLivesAtRestarts(Story& story, const Report& report) {
   }
 }
 
+void PoolShares(Story& story, const Report& report) {
+  absl::flat_hash_map<std::tuple<Role, bool, StackIndex, uint32_t, Account>, size_t> places;
+  const auto pool = [&](Balance& balance) {
+    places.erase(places.begin(), places.end());  // Unlike clear, this keeps the table.
+    std::vector<Share> pooled;
+    for (const Share& share : balance.shares) {
+      const Group& group = report.groups[share.group];
+      const auto [place, is_new] = places.try_emplace(
+          {group.role, group.is_helper, share.stack, share.path, Account{share.account}}, pooled.size());
+      if (is_new) {
+        pooled.push_back(share);
+      } else {
+        pooled[place->second].bytes += share.bytes;
+        pooled[place->second].blocks += share.blocks;
+      }
+    }
+    pooled.shrink_to_fit();
+    balance.shares = std::move(pooled);
+  };
+  for (Epoch& epoch : story.epochs) {
+    pool(epoch.peak);
+    if (epoch.floor) pool(*epoch.floor);
+  }
+}
+
 std::vector<Epoch> MergeEpochs(const std::vector<const Story*>& stories) {
   std::vector<Epoch> epochs = stories[0]->epochs;
   for (Epoch& epoch : epochs) {

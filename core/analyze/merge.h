@@ -13,6 +13,10 @@ void AddBalance(Balance& sum, const Balance& more);
 // gives memory back, which would hide a leak if floors on both sides of it were compared.
 void SplitLivesAtRestarts(Story& story, const Report& report);
 
+// Joins what a host's ranks hold at the same stack, once each rank has been judged. A job of many hosts would
+// otherwise keep every stack of every rank for every epoch.
+void PoolShares(Story& story, const Report& report);
+
 // The first story's epochs, with the others' memory added. An epoch keeps its floor only if it has one everywhere.
 std::vector<Epoch> MergeEpochs(const std::vector<const Story*>& stories);
 

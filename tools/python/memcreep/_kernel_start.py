@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import itertools
 import os
 import sys
@@ -48,7 +49,7 @@ def main() -> None:
     # As a script this has its own directory on the path, where keras.py would hide Keras.
     package = Path(__file__).absolute().parent
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != package.resolve()]
-    if str(package.parent) not in sys.path:
+    if importlib.util.find_spec("memcreep") is None:
         sys.path.append(str(package.parent))
 
     from ipykernel.kernelapp import IPKernelApp

@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# Usage: run-integrations.sh [PYTEST-ARGUMENT...]
+# Tests the built memcreep with the real Lightning, Transformers, Keras and Jupyter, and across two hosts played by
+# namespaces. The frameworks come from conda-forge, into $MEMCREEP_INTEGRATIONS_ENV (default: build/integrations).
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+environment=${MEMCREEP_INTEGRATIONS_ENV:-${MEMCREEP_BUILD:-$root/build}/integrations}
+
+"$root/cmake/install-packages.sh" test-distributed integrations
+if [[ ! -x $environment/bin/pytest ]]; then
+  if ! command -v micromamba >/dev/null; then
+    echo "These tests need micromamba on PATH, to install the frameworks." >&2
+    exit 2
+  fi
+  micromamba create -y -q -p "$environment" -c conda-forge -f "$root/tests/integrations/environment.txt"
+fi
+exec "$environment/bin/python" -m pytest "$root/tests/integrations" "$@"
