@@ -1,0 +1,2 @@
+add_executable(many_ranks EXCLUDE_FROM_ALL many_ranks.cc)
+target_link_libraries(many_ranks PRIVATE memcreep_core)
