@@ -14,4 +14,4 @@ if [[ ! -x $environment/bin/pytest ]]; then
   fi
   micromamba create -y -q -p "$environment" -c conda-forge -f "$root/tests/integrations/environment.txt"
 fi
-exec "$environment/bin/python" -m pytest "$root/tests/integrations" "$@"
+exec "$environment/bin/python" -m pytest "$root/tests/integrations" "$root/tests/e2e/test_pytest_plugin.py" "$@"

@@ -30,7 +30,7 @@ def run_cells(*sources, **options):
 
 
 def train(leaks):
-    cells = run_cells(f"import memcreep, numpy\nLEAKS, history = {leaks}, []", TRAIN, "memcreep.load()")
+    cells = run_cells(f"import memcreep, numpy\nLEAKS, history = {leaks}, []", "\n\n" + TRAIN, "memcreep.load()")
     (recording,) = Path().glob("memcreep-*")
     return cells[-1].outputs[0].data, report(recording)
 

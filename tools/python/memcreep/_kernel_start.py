@@ -36,7 +36,7 @@ def _keep_cells(compiler: Any, directory: Path) -> None:
 
     def name(raw_code: str, transformed_code: str, number: int) -> Any:
         try:
-            return _keep_cell(directory, number, raw_code)
+            return _keep_cell(directory, number, transformed_code)  # Its lines are the ones that are compiled.
         except OSError:
             return usual_name(raw_code, transformed_code, number)
 

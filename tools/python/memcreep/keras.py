@@ -11,7 +11,7 @@ from memcreep._marks import is_watched
 from memcreep._pacer import GROWTH, TOTAL, Pacer
 
 
-class MemcreepCallback(Callback):  # type: ignore[misc]  # Keras has no annotations.
+class MemcreepCallback(Callback):
     """Marks epochs and phases, and adds the total and the growth to the logs that later callbacks get.
 
     With `every_n_steps`, or in a job of one epoch, a stretch of batches counts as an epoch.
