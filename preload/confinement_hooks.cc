@@ -37,11 +37,18 @@ void BeforePrctl(int option, uint64_t mode, uintptr_t program) {
   return next::syscall::Call(number, a, b, c, d, e, f);
 }
 
+// A limit that the job worked out from its present size has room for the shim already, and must bite where the job
+// expects. One that a person chose is a round number.
+bool WasChosenBlind(uint64_t limit) {
+  return limit % (1 << 20) == 0 || limit % 1'000'000 == 0 || limit % 1'024'000 == 0;
+}
+
 int AfterLimit(int resource, int result) {
   if (resource != RLIMIT_AS || result != 0 || ExistingSession() == nullptr) return result;
   Enter([](Session& session, const Registers&) {
     // A vfork child shares its parent's ledger, but not its limits.
-    if (session.file.header().pid == os::Pid() && !HasRoomForSession(kSessionBytes)) session.file.Shrink();
+    if (session.file.header().pid != os::Pid()) return;
+    if (WasChosenBlind(os::Limit(RLIMIT_AS)) && !HasRoomForSession(kSessionBytes)) session.file.Shrink();
   });
   return result;
 }

@@ -62,7 +62,7 @@ void AddNotices(const Story& story, Report& report) {
         report);
   }
   constexpr uint32_t kLosses =
-      ledger::kDiskFull | ledger::kRecordingLost | ledger::kMallocNotHooked | ledger::kNoCollector;
+      ledger::kDiskFull | ledger::kRecordingLost | ledger::kMallocNotHooked | ledger::kNoCollector | ledger::kSandboxed;
   report.is_partial = report.is_partial || (troubles & kLosses) != 0;
   for (const auto& [trouble, notice] : kTroubles) {
     if ((troubles & trouble) != 0) Add(notice, report);

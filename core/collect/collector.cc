@@ -1,5 +1,6 @@
 #include "core/collect/collector.h"
 
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/syscall.h>
 
@@ -277,6 +278,8 @@ void Collector::Write() {
   if (record_.ByteSizeLong() == 0) return;
   symbols_.Take(record_, job_directory_);
   if (!journal_.ok() || !journal_->Append(record_) || !journal_->IsHealthy()) {
+    // An empty file needs no room on the disk.
+    OpenAt(AT_FDCWD, (stem_.string() + std::string(kUnwrittenSuffix)).c_str(), O_WRONLY | O_CREAT | O_EXCL);
     for (Member& member : tree_.members()) {
       if (LedgerFold* fold = member.ledger()) fold->view().header().troubles |= ledger::kRecordingLost;
     }

@@ -18,6 +18,7 @@ namespace memcreep {
 inline constexpr std::string_view kJournalMagic = "memcreep journal 1\n";
 inline constexpr std::string_view kJournalSuffix = ".journal";
 inline constexpr std::string_view kRecentSuffix = ".recent";
+inline constexpr std::string_view kUnwrittenSuffix = ".unwritten";  // Empty: says that a write to the journal failed.
 inline constexpr size_t kMaxRecordBytes = 64 << 20;
 
 std::string EncodeRecord(const journal::Record& record);

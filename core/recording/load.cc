@@ -112,6 +112,10 @@ absl::Status LoadJournals(const fs::path& directory, Recording& recording) {
       if (absl::Status status = LoadJournal(directory / name, recording); !status.ok()) return status;
     }
   }
+  if (std::ranges::any_of(names, [](const std::string& name) { return name.ends_with(kUnwrittenSuffix); })) {
+    recording.notices.emplace_back(
+        "The journal could not be written to its end, so later readings are missing. Check the disk's free space.");
+  }
   return absl::OkStatus();
 }
 

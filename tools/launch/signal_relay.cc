@@ -18,6 +18,11 @@ bool TakePending(int signal) {
   return sigtimedwait(&one, nullptr, &at_once) == signal;
 }
 
+bool IsPending(int signal) {
+  sigset_t pending;
+  return sigpending(&pending) == 0 && sigismember(&pending, signal) == 1;
+}
+
 bool IsInForeground() {
   const UniqueFd terminal = OpenAt(AT_FDCWD, "/dev/tty", O_NOCTTY);
   return terminal && tcgetpgrp(terminal.get()) == getpgrp();
@@ -38,12 +43,10 @@ bool IsInForeground() {
 }  // namespace
 
 SignalRelay::SignalRelay() {
-  sigemptyset(&watched_);
-  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGURG, SIGWINCH,
-                           SIGTSTP, SIGCONT, SIGABRT, SIGPWR, SIGCHLD}) {
-    sigaddset(&watched_, signal);
-  }
-  for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) sigaddset(&watched_, signal);
+  sigfillset(&watched_);
+  // The terminal sends these to the whole group, which must then stop.
+  sigdelset(&watched_, SIGTTIN);
+  sigdelset(&watched_, SIGTTOU);
   sigprocmask(SIG_BLOCK, &watched_, &previous_mask_);
   // With SIGCHLD ignored, the job's status would be thrown away.
   const struct sigaction standard {};
@@ -82,8 +85,9 @@ void SignalRelay::RestoreInChild() const {
 
 // Where a debugger or a scheduler stopped the job alone, it will also continue the job alone.
 void SignalRelay::FollowStop(int signal) {
-  if (!asked_to_stop_ && (signal != SIGTSTP || !IsInForeground())) return;
-  asked_to_stop_ = false;
+  const bool asked = std::exchange(asked_to_stop_, false) || IsPending(SIGTSTP);
+  if (IsPending(SIGCONT) || (!asked && (signal != SIGTSTP || !IsInForeground()))) return;
+  WitnessSaw(SIGTSTP);
   sigset_t stop;
   sigemptyset(&stop);
   sigaddset(&stop, SIGTSTP);
@@ -102,11 +106,15 @@ void SignalRelay::Wait(pid_t job, int64_t timeout_ns) {
   const timespec timeout{timeout_ns / kSecond, timeout_ns % kSecond};
   siginfo_t info{};
   const int signal = sigtimedwait(&watched_, &info, &timeout);
-  if (signal <= 0 || signal == SIGCHLD) return;
+  // A failed write of its own raises SIGPIPE or SIGXFSZ here.
+  if (signal <= 0 || signal == SIGCHLD || (info.si_code == SI_USER && info.si_pid == getpid())) return;
   // A scheduler signals a job's processes one after another, and timeout(1) signals its child and then the group.
   usleep(10'000);
   if (signal == SIGTSTP || signal == SIGCONT) asked_to_stop_ = signal == SIGTSTP;
-  if (!WitnessSaw(signal)) {
+  const bool to_group = WitnessSaw(signal);
+  // Each of these two cancels the other, in the witness as well.
+  if ((signal == SIGTSTP && IsPending(SIGCONT)) || (signal == SIGCONT && IsPending(SIGTSTP))) return;
+  if (!to_group) {
     kill(job, signal);
     return;
   }

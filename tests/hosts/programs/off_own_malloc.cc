@@ -1,0 +1,34 @@
+// Its malloc calls mmap under a lock, so the shim's mmap hook must not allocate.
+#include "tests/hosts/host.h"
+
+namespace {
+bool allocating = false;
+}
+
+extern "C" {
+
+void* malloc(size_t size) noexcept {
+  MUST(!allocating);
+  allocating = true;
+  char* pages = host::MapPages(size + host::kPage);
+  memcpy(pages, &size, sizeof size);
+  allocating = false;
+  return pages + host::kPage;
+}
+
+void free(void* /*block*/) noexcept {}
+void* calloc(size_t count, size_t size) noexcept { return malloc(count * size); }
+
+void* realloc(void* block, size_t size) noexcept {
+  size_t old_size = 0;
+  if (block == nullptr) return malloc(size);
+  memcpy(&old_size, static_cast<char*>(block) - host::kPage, sizeof old_size);
+  return memcpy(malloc(size), block, old_size < size ? old_size : size);
+}
+
+}  // extern "C"
+
+int main() {
+  host::Churn();
+  host::SayOk();
+}

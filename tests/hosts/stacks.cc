@@ -1,0 +1,100 @@
+// Stacks that are small, foreign, deep, or wrongly described.
+#include <alloca.h>
+#include <ucontext.h>
+
+#include <climits>
+
+#include "tests/hosts/host.h"
+
+// Each calls malloc with junk in the frame pointer. The first says that its frame is found through it.
+asm(R"(
+    .text
+malloc_with_wrong_rules:
+    .cfi_startproc
+    push %rbp
+    mov %rsi, %rbp
+    .cfi_def_cfa %rbp, 16
+    .cfi_offset %rbp, -16
+    call malloc@PLT
+    pop %rbp
+    ret
+    .cfi_endproc
+malloc_without_rules:
+    push %rbp
+    mov %rsi, %rbp
+    call malloc@PLT
+    pop %rbp
+    ret
+)");
+extern "C" void* malloc_with_wrong_rules(size_t size, uintptr_t frame_pointer);
+extern "C" void* malloc_without_rules(size_t size, uintptr_t frame_pointer);
+
+namespace host {
+namespace {
+
+char* AboveGuardPage(size_t bytes) {
+  char* pages = MapPages(bytes + kPage);
+  MUST(mprotect(pages, kPage, PROT_NONE) == 0);
+  return pages + kPage;
+}
+
+void* ChurnOnThisStack(void* /*unused*/) {
+  Churn();
+  MUST(munmap(MapPages(kMiB), kMiB) == 0);
+  return nullptr;
+}
+
+[[gnu::noinline]] size_t Descend(size_t depth) {
+  free(Opaque(malloc(16 * kKiB)));
+  return depth == 0 ? 0 : Opaque(Descend(depth - 1)) + 1;
+}
+
+}  // namespace
+
+HOST(smallest_thread_stack) {
+  pthread_attr_t attributes;
+  MUST(pthread_attr_init(&attributes) == 0 && pthread_attr_setstacksize(&attributes, PTHREAD_STACK_MIN) == 0);
+  Join(Start(ChurnOnThisStack, nullptr, &attributes));
+}
+
+HOST(nearly_full_stack) {
+  char* bottom = AboveGuardPage(256 * kKiB);
+  pthread_attr_t attributes;
+  MUST(pthread_attr_init(&attributes) == 0 && pthread_attr_setstack(&attributes, bottom, 256 * kKiB) == 0);
+  const auto fill = [](void* end) {
+    Opaque(alloca(static_cast<char*>(__builtin_frame_address(0)) - static_cast<char*>(end) - 1536));
+    return Opaque(ChurnOnThisStack(nullptr));
+  };
+  Join(Start(fill, bottom, &attributes));
+}
+
+HOST(small_stack_limit) {
+  const rlimit limit{32 * kKiB, 32 * kKiB};
+  if (IsSecondStage()) return Churn();
+  MUST(setrlimit(RLIMIT_STACK, &limit) == 0);
+  ExecSecondStage();
+}
+
+HOST(coroutine) {
+  ucontext_t caller;
+  ucontext_t coroutine;
+  MUST(getcontext(&coroutine) == 0);
+  coroutine.uc_stack = {AboveGuardPage(8 * kKiB), 0, 8 * kKiB};
+  coroutine.uc_link = &caller;
+  makecontext(
+      &coroutine, +[] { ChurnOnThisStack(nullptr); }, 0);
+  MUST(swapcontext(&caller, &coroutine) == 0);
+}
+
+HOST(deep_recursion) { MUST(Descend(10'000) == 10'000); }
+
+HOST(wrong_or_missing_unwind_rules) {
+  const auto guard = reinterpret_cast<uintptr_t>(MapPages(kPage, PROT_NONE));
+  const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
+  for (const uintptr_t junk : {uintptr_t{0}, guard, here + 3, here + kMiB, uintptr_t{1} << 47, UINTPTR_MAX - 32}) {
+    free(malloc_with_wrong_rules(16 * kMiB, junk));
+    free(malloc_without_rules(16 * kMiB, junk));
+  }
+}
+
+}  // namespace host
