@@ -17,14 +17,14 @@ def line(*words):
     return shlex.join(map(str, words))
 
 
-def on_two_hosts(script):
+def on_two_hosts(script, closed=range(1, 8)):
     hosts = Path(__file__).with_name("two_hosts.sh")
     execute("unshare", "--map-root-user", "--net", "--uts", hosts, script, timeout=600)
     assert [path.name for path in Path().glob("recording*")] == ["recording"]
     result = report("recording")
     assert_rank_2_leaks(result)
     assert [rank["host"] for rank in result["ranks"]] == ["alpha", "alpha", "beta", "beta"]
-    assert [epoch["number"] for epoch in result["epochs"] if epoch["floor"]] == list(range(1, 8))
+    assert [epoch["number"] for epoch in result["epochs"] if epoch["floor"]] == list(closed)
     limits = {host["name"]: host["forecast"]["epoch_of_limit"] for host in result["hosts"]}
     assert limits["alpha"] is None
     assert limits["beta"] > 8
@@ -66,6 +66,12 @@ def test_run_inside_mpirun_on_two_hosts():
 def test_run_outside_mpirun_on_two_hosts():
     passed_on = ("-x", "LD_PRELOAD", "-x", "MEMCREEP_JOB", "-x", "MEMCREEP_OUTPUT")
     on_two_hosts(f"{line(*WATCH)} {mpirun(*passed_on, PYTHON, *SLOW_JOB)}")
+
+
+def test_a_job_that_is_resumed_on_two_hosts_is_one_run():
+    attempt = mpirun("-x", "MEMCREEP_JOB=job-1", *WATCH, PYTHON, *SLOW_JOB, "--epochs=10", "--crash-at=4")
+    # It resumes at epoch 3, so the floor that closed epoch 2 belongs to an attempt that was given up.
+    on_two_hosts(f"{attempt} || {attempt}", closed=[1, *range(3, 10)])
 
 
 def test_ranks_that_torchrun_restarts_are_kept():
