@@ -18,7 +18,8 @@
 
 namespace memcreep::shim {
 
-// Lets `free` rule out nearly every address with one load. Neighbouring blocks share a cache line of it.
+// Lets `free` rule out nearly every address with one load. One count covers 256 bytes, so that one cache line of it
+// serves 16 KiB of the heap: the load's misses were the shim's largest cost in a training loop.
 class FreeFilter {
  public:
   bool MayHold(uintptr_t address) const { return counts_[Index(address)].load(std::memory_order_relaxed) != 0; }
@@ -32,7 +33,7 @@ class FreeFilter {
 
  private:
   static constexpr size_t kCounts = 1 << 18;
-  static size_t Index(uintptr_t address) { return (static_cast<uint32_t>(address) >> 4) % kCounts; }
+  static size_t Index(uintptr_t address) { return (static_cast<uint32_t>(address) >> 8) % kCounts; }
 
   std::array<std::atomic<uint8_t>, kCounts> counts_;
 };

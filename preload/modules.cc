@@ -54,6 +54,16 @@ size_t CountSymbols(const uint32_t* hash) {
   return last + 1;
 }
 
+void Measure(Segments segments, Module& module) {
+  module.begin = UINTPTR_MAX;
+  for (const Elf64_Phdr& segment : segments) {
+    if (segment.p_type == PT_GNU_EH_FRAME) module.eh_frame_header = module.bias + segment.p_vaddr;
+    if (segment.p_type != PT_LOAD) continue;
+    module.begin = std::min(module.begin, module.bias + segment.p_vaddr);
+    module.end = std::max(module.end, module.bias + segment.p_vaddr + segment.p_memsz);
+  }
+}
+
 }  // namespace
 
 void PrepareModules() {
@@ -65,7 +75,10 @@ std::optional<Module> FindModule(uintptr_t address) {
   if (find_object == nullptr) return FindModuleInLinkMap(address);
   FoundObject found{};
   if (find_object(address, &found) != 0) return std::nullopt;
-  return Module{found.begin, found.end, found.map->l_addr, found.eh_frame_header, found.map->l_name};
+  Module module{found.begin, found.end, found.map->l_addr, found.eh_frame_header, found.map->l_name};
+  // For an executable with gaps between its segments, glibc gives only the segment that holds the address.
+  if (module.name[0] == '\0') Measure(executable_segments, module);
+  return module;
 }
 
 // The list may change meanwhile, so each entry is probed before it is read, and the walk is bounded.
@@ -78,14 +91,7 @@ std::optional<Module> FindModuleInLinkMap(uintptr_t address) {
   }
   if (nearest == nullptr || !os::IsReadable(reinterpret_cast<uintptr_t>(nearest->l_name), 1)) return std::nullopt;
   Module module{.begin = nearest->l_addr, .bias = nearest->l_addr, .name = nearest->l_name};
-  const Segments segments = SegmentsOf(module);
-  module.begin = UINTPTR_MAX;
-  for (const Elf64_Phdr& segment : segments) {
-    if (segment.p_type == PT_GNU_EH_FRAME) module.eh_frame_header = module.bias + segment.p_vaddr;
-    if (segment.p_type != PT_LOAD) continue;
-    module.begin = std::min(module.begin, module.bias + segment.p_vaddr);
-    module.end = std::max(module.end, module.bias + segment.p_vaddr + segment.p_memsz);
-  }
+  Measure(SegmentsOf(module), module);
   if (address < module.begin || address >= module.end) return std::nullopt;
   return module;
 }

@@ -53,24 +53,17 @@ void AppendUtf8(uintptr_t string, ledger::Path& text) {
 }
 
 // Code objects die, and a new one can get the same address for itself and for its strings, as notebook cells do.
-// So the ends of the strings are hashed too. They are read from the string's end backwards, which at worst reaches
-// into its header.
+// So the end of the file's name is hashed too. It is read backwards, which at worst reaches into the string's header.
 uint64_t Identity(uintptr_t code, int32_t offset) {
-  const uint64_t place =
-      uint64_t{Load<uint32_t>(code + python.layout->code_first_line)} << 32 | static_cast<uint32_t>(offset);
-  uint64_t hash = ledger::Mix(ledger::Mix(0, code), place);
-  for (const uint16_t field : {python.layout->code_file, python.layout->code_name}) {
-    const auto string = Load<uintptr_t>(code + field);
-    const Characters characters = CharactersOf(string);
-    const size_t bytes = characters.count * characters.width;
-    hash = ledger::Mix(hash, string + bytes);
-    if (bytes == 0) continue;
-    const uintptr_t end = characters.data + bytes;
-    const auto last = Load<uint64_t>(end - 8);
-    hash = ledger::Mix(hash,
-                       bytes >= 16 ? last + 31 * Load<uint64_t>(end - 16) : last >> (bytes < 8 ? 64 - 8 * bytes : 0));
-  }
-  return hash;
+  const PythonLayout& layout = *python.layout;
+  const uint64_t place = uint64_t{Load<uint32_t>(code + layout.code_first_line)} << 32 | static_cast<uint32_t>(offset);
+  const uint64_t hash = ledger::Mix(ledger::Mix(Load<uintptr_t>(code + layout.code_name) << 16, code), place);
+  const Characters file = CharactersOf(Load<uintptr_t>(code + layout.code_file));
+  const size_t bytes = file.count * file.width;
+  if (bytes == 0) return hash;
+  const uintptr_t end = file.data + bytes;
+  const uint64_t last = Load<uint64_t>(end - 8) >> (bytes < 8 ? 64 - 8 * bytes : 0);
+  return ledger::Mix(hash + end, bytes >= 16 ? last + 31 * Load<uint64_t>(end - 16) : last);
 }
 
 int32_t InstructionOffset(uintptr_t frame, uintptr_t code) {

@@ -7,6 +7,7 @@
 #include "core/ledger/layout.h"
 #include "preload/lossy_cache.h"
 #include "preload/os.h"
+#include "preload/trace_cache.h"
 #include "preload/unwind_rule.h"
 
 namespace memcreep::shim {
@@ -14,6 +15,7 @@ namespace {
 
 // A forked child keeps these, since its code lies where its parent's does.
 LossyCache<1 << 12> rules;
+TraceCache traces;
 std::atomic<uint64_t> generation;
 
 UnwindRule RuleAt(uintptr_t address, uint64_t salt) {
@@ -80,13 +82,26 @@ Registers Step(const Registers& at, UnwindRule rule, StackReader& stack) {
 size_t Unwind(Registers registers, StackBounds bounds, std::span<NativeFrame> frames) {
   StackReader stack(registers.sp, bounds);
   const uint64_t salt = CodeGeneration();
-  size_t count = 0;
+  for (UnwindRule rule; registers.ip > ledger::kPageBytes && (rule = RuleAt(registers.ip - 1, salt)).in_shim;) {
+    registers = Step(registers, rule, stack);
+  }
+
+  // The depth and the caller tell most stacks apart.
+  const uintptr_t sp = registers.sp;
+  const uint64_t key = ledger::Mix(ledger::Mix(salt, sp), registers.ip);
+  bool is_repeatable = sp > bounds.bottom && sp <= bounds.top;
+  size_t count = is_repeatable ? traces.Find(key, sp, bounds.top, frames) : 0;
+  if (count != 0) return count;
+
   for (size_t step = 0; step < frames.size() && registers.ip > ledger::kPageBytes; ++step) {
     const uintptr_t address = registers.ip - 1;
     const UnwindRule rule = RuleAt(address, salt);
     registers = Step(registers, rule, stack);
     if (!rule.in_shim) frames[count++] = {address, registers.sp, rule.in_python_eval != 0};
+    is_repeatable =
+        is_repeatable && !rule.in_shim && rule.base != UnwindRule::kUnknown && rule.base != UnwindRule::kSignalFrame;
   }
+  if (is_repeatable) traces.Put(key, sp, frames.first(count));
   return count;
 }
 

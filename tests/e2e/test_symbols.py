@@ -4,7 +4,8 @@ import re
 import shutil
 from pathlib import Path
 
-from harness import PYTHON, ROOT, execute, memcreep, record, report, script
+import pytest
+from harness import PROGRAMS, PYTHON, ROOT, execute, memcreep, record, report, script
 
 LIBRARY = """
 #include <cstdlib>
@@ -113,3 +114,10 @@ def test_a_copied_recording_gives_its_full_report_with_the_sources_gone():
     assert report("elsewhere") == before
     assert before["findings"][0]["site"]["source"] == "codec.decode(ctypes.c_size_t(4 << 20))"
     assert innermost(before)[0] == ("codec::Buffer(unsigned long)", 6, True)
+
+
+@pytest.mark.parametrize("through", [[], ["signal"]])
+def test_stacks_pass_through_signals_alloca_and_realigned_frames(through):
+    (finding,) = record(PROGRAMS / "odd_frames", *through)["findings"]
+    names = [re.sub(r".*::(\w+)\(.*", r"\1", f["function"]) for f in finding["stack"] if f["own"]]
+    assert names == ["Handler", "Realigned", "Variable", "Right", "main"]
