@@ -15,6 +15,8 @@
 namespace memcreep {
 namespace {
 
+constexpr size_t kMostHostsInDetail = 8;
+
 const Balance* Pointer(const std::optional<Balance>& balance) { return balance ? &*balance : nullptr; }
 
 Diagnosis Diagnose(const Scope& scope, const Balance* opening, const Balance* startup_peak, bool was_watched) {
@@ -25,16 +27,13 @@ Diagnosis Diagnose(const Scope& scope, const Balance* opening, const Balance* st
 }
 
 // Epochs are used if there are enough to judge, or if time slices would be too few as well.
-void CutStories(std::vector<Story>& stories, StackCatalog& catalog, Report& report) {
-  const Story& lead = stories[0];
+void CutLikeLead(Story& story, const Story& lead, StackCatalog& catalog, Report& report) {
   const double slice_seconds = std::max(1.0, std::floor(lead.seconds() / 24));
   const size_t begun = lead.boundaries.list.size();
   const bool by_epoch = begun > kLeastFloors || (begun > 0 && CountSliceFloors(lead, slice_seconds) < kLeastFloors);
-  for (Story& story : stories) {
-    const bool follows = by_epoch && story.boundaries.list.size() >= std::min(begun, kLeastFloors + 1);
-    CutStory(story, follows ? std::nullopt : std::optional(slice_seconds), catalog, report);
-    SplitLivesAtRestarts(story, report);
-  }
+  const bool follows = by_epoch && story.boundaries.list.size() >= std::min(begun, kLeastFloors + 1);
+  CutStory(story, follows ? std::nullopt : std::optional(slice_seconds), catalog, report);
+  SplitLivesAtRestarts(story, report);
 }
 
 // Fills in what belongs to one host: its ranks, its forecast and its ending.
@@ -141,10 +140,11 @@ Report Analyze(const Recording& recording, const Question& question) {
     return std::tuple(story.boundaries.is_relayed ? 0 : story.boundaries.list.size(), WasWatched(story),
                       !story.tallies.empty());
   });
-  CutStories(stories, catalog, report);
   DescribeJob(stories[0], report);
   for (Story& story : stories) {
+    CutLikeLead(story, stories[0], catalog, report);
     Ending ending = TellHost(story, question, catalog, report);
+    if (stories.size() > kMostHostsInDetail) PoolShares(story, report);
     if (&story == stories.data() || Gravity(ending) > Gravity(report.ending)) report.ending = std::move(ending);
   }
   report.forecast =

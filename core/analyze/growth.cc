@@ -53,13 +53,15 @@ class GrowthDoctor {
  public:
   explicit GrowthDoctor(const Scope& scope)
       : scope_(scope),
+        least_total_rate_(kLeastTotalRate * scope.threshold_scale()),
+        least_site_rate_(kLeastSiteRate * scope.threshold_scale()),
         first_(*scope.judged().front()->floor),
         last_(*scope.judged().back()->floor),
         total_(JudgeTrend(scope.Series([&](const Balance& b) {
           const Accounts accounts = scope.AccountsOf(b);
           return accounts.total() - accounts[kMemcreep];
         }),
-                          kLeastTotalRate)) {}
+                          least_total_rate_)) {}
 
   Diagnosis Diagnose() {
     Diagnosis diagnosis{.growth = scope_.GrowthOf(total_.rate, total_.error)};
@@ -86,20 +88,21 @@ class GrowthDoctor {
   }
   Trend TrendOf(Account account, std::optional<Role> role) const {
     return JudgeTrend(scope_.Series([&](const Balance& b) { return scope_.AccountsOf(b, role)[account]; }),
-                      kLeastTotalRate);
+                      least_total_rate_);
   }
-  const char* Unit() const { return scope_.is_timed() ? "a second" : "an epoch"; }
+  const char* Unit() const { return scope_.is_timed() ? "each second" : "each epoch"; }
 
   std::vector<SiteTrend> JudgeSites() const {
     auto series = scope_.SeriesBySite(IsHeldBySites);
-    std::erase_if(series, [](const auto& entry) {
+    std::erase_if(series, [&](const auto& entry) {
       const auto [low, high] = std::ranges::minmax(entry.second, {}, &Point::y);
-      return high.y - low.y < (kLeastDifferences - 1) * kLeastSiteRate;
+      return high.y - low.y < (kLeastDifferences - 1) * least_site_rate_;
     });
     std::vector<SiteTrend> sites;
     for (const auto& [key, points] : series) {
-      const bool is_sure = JudgeTrend(points, kLeastSiteRate, static_cast<int>(series.size())).shape == Trend::kGrowing;
-      sites.push_back({key, JudgeTrend(points, kLeastSiteRate), is_sure});
+      const bool is_sure =
+          JudgeTrend(points, least_site_rate_, static_cast<int>(series.size())).shape == Trend::kGrowing;
+      sites.push_back({key, JudgeTrend(points, least_site_rate_), is_sure});
     }
     std::ranges::stable_sort(sites, std::greater(), [](const SiteTrend& site) { return site.trend.rate; });
     return sites;
@@ -113,7 +116,7 @@ class GrowthDoctor {
       if (site.is_sure) gained += site.trend.rate;
       if (site.trend.rate < -site.trend.error / 2) lost -= site.trend.rate;
     }
-    if (!TotalGrows() && gained - lost < std::max(kLeastSiteRate, gained / 4)) return;
+    if (!TotalGrows() && gained - lost < std::max(least_site_rate_, gained / 4)) return;
     for (const SiteTrend& site : sites) {
       const bool bears_out_total =
           TotalGrows() && site.trend.shape == Trend::kGrowing && site.trend.rate >= total_.rate / 10;
@@ -123,15 +126,16 @@ class GrowthDoctor {
   }
 
   void AddLeak(const SiteKey& key, const Trend& trend, const std::function<bool(Account)>& counts) {
-    const SiteChange change = ChangeOfSite(scope_, key, last_, &first_, counts);
+    const SiteGain change = ChangeOfSite(scope_, key, last_, &first_, counts);
     Finding finding = FindingAt(CauseOf(change.account), key, change, last_, scope_);
     if (change.block_bytes) {
       finding.block_bytes = change.block_bytes;
       finding.blocks = trend.rate / *finding.block_bytes / (scope_.is_timed() ? scope_.seconds_per_unit() : 1);
-      constexpr std::array kNouns = {"blocks", "objects", "mappings", "thread stacks", "segments"};
-      finding.evidence = absl::StrCat(FormatCount(*finding.blocks), " more ",
-                                      kNouns[static_cast<size_t>(finding.cause) % kNouns.size()], " ", Unit(),
-                                      ", of about ", FormatBytes(*finding.block_bytes), " each.");
+      constexpr std::array kNouns = {"block", "object", "mapping", "thread stack", "segment"};
+      const std::string count = FormatCount(*finding.blocks);
+      finding.evidence =
+          absl::StrCat(count, " more ", kNouns.at(static_cast<size_t>(finding.cause)), count == "1" ? "" : "s",
+                       " of about ", FormatBytes(*finding.block_bytes), " ", Unit(), ".");
     } else {
       finding.evidence =
           "The number of blocks stays the same: they get larger, or are being filled for the first time.";
@@ -147,7 +151,7 @@ class GrowthDoctor {
 
   // Noise in one account is the mirror of noise in another, so a remainder must carry a good part of the total.
   bool Matters(const Trend& trend, double rate) const {
-    return rate >= kLeastTotalRate / 2 && rate >= total_.rate * (trend.shape == Trend::kGrowing ? 0.25 : 0.6);
+    return rate >= least_total_rate_ / 2 && rate >= total_.rate * (trend.shape == Trend::kGrowing ? 0.25 : 0.6);
   }
 
   void FindCopying() {
@@ -281,6 +285,7 @@ class GrowthDoctor {
   }
 
   const Scope& scope_;
+  double least_total_rate_, least_site_rate_;
   const Balance& first_;
   const Balance& last_;
   Trend total_;
@@ -290,8 +295,7 @@ class GrowthDoctor {
 
 }  // namespace
 
-Finding FindingAt(Cause cause, const SiteKey& key, const SiteChange& change, const Balance& balance,
-                  const Scope& scope) {
+Finding FindingAt(Cause cause, const SiteKey& key, const SiteGain& change, const Balance& balance, const Scope& scope) {
   Finding finding{.cause = cause,
                   .role = cause == Cause::kCopyOnWrite ? Role::kWorkers : key.role,
                   .bytes = change.held,

@@ -8,7 +8,6 @@ namespace memcreep {
 Diagnosis DiagnoseGrowth(const Scope& scope);
 
 // A finding at `key`, with its stack, what it holds in `balance`, and advice.
-Finding FindingAt(Cause cause, const SiteKey& key, const SiteChange& change, const Balance& balance,
-                  const Scope& scope);
+Finding FindingAt(Cause cause, const SiteKey& key, const SiteGain& change, const Balance& balance, const Scope& scope);
 
 }  // namespace memcreep

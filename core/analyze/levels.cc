@@ -85,7 +85,7 @@ void FindPeak(const Scope& scope, const Balance* opening, const Balance* startup
   const auto is_same_leak = [&, site = key.site](const Finding& f) { return f.is_growing && f.site == site; };
   if (epoch != nullptr && !epoch->floor && std::ranges::any_of(diagnosis.findings, is_same_leak)) return;
 
-  const SiteChange change = ChangeOfSite(scope, key, *top, base, counts);
+  const SiteGain change = ChangeOfSite(scope, key, *top, base, counts);
   Finding finding = FindingAt(Cause::kPeak, key, change, *top, scope);
   finding.bytes = rise;
   if (epoch != nullptr && !scope.is_timed()) finding.epoch = epoch->number;

@@ -28,7 +28,7 @@ constexpr std::array<std::pair<ledger::Trouble, const char*>, 10> kTroubles = {{
     {ledger::kMarksThinned, "Epochs came so fast that only some were recorded."},
 }};
 
-void Add(std::string notice, Report& report) {
+void AddOnce(std::string notice, Report& report) {
   if (std::ranges::count(report.notices, notice) == 0) report.notices.push_back(std::move(notice));
 }
 
@@ -48,55 +48,59 @@ void AddNotices(const Story& story, Report& report) {
     dropped += process.dropped();
     const Process& entry = report.processes[story.roles.index.at(id)];
     if (process.pages_unreadable())
-      Add("A process's pages may not be read, so its memory is only roughly accounted for.", report);
+      AddOnce("A process's pages may not be read, so its memory is only roughly accounted for.", report);
     if (process.ledger() == 0 && !process.forked() && entry.highest_rss > 64 * kMiB && WasWatched(story)) {
       report.is_partial = true;
-      Add(absl::StrCat("The shim did not load into `", process.command().substr(0, 80),
-                       "`, so its memory has no stacks."),
-          report);
+      AddOnce(absl::StrCat("The shim did not load into `", process.command().substr(0, 80),
+                           "`, so its memory has no stacks."),
+              report);
     }
   }
   if (host.finished_ns == 0 && !host.running && !host.processes.empty()) {
     report.is_partial = true;
-    Add("The collector did not see the job end. The report rests on its last ticks and on any ledgers left behind.",
-        report);
+    AddOnce("The collector did not see the job end. The report rests on its last ticks and on any ledgers left behind.",
+            report);
   }
   constexpr uint32_t kLosses =
       ledger::kDiskFull | ledger::kRecordingLost | ledger::kMallocNotHooked | ledger::kNoCollector | ledger::kSandboxed;
   report.is_partial = report.is_partial || (troubles & kLosses) != 0;
   for (const auto& [trouble, notice] : kTroubles) {
-    if ((troubles & trouble) != 0) Add(notice, report);
+    if ((troubles & trouble) != 0) AddOnce(notice, report);
   }
-  if (dropped != 0) Add(absl::StrCat(dropped, " samples were dropped."), report);
+  if (dropped != 0) AddOnce(absl::StrCat(dropped, " samples were dropped."), report);
 
   if (!WasWatched(story)) {
     const bool is_static =
         std::ranges::any_of(host.launches, [](const auto& entry) { return entry.second.is_static(); });
-    Add(is_static ? "The program is statically linked, so the shim could not be preloaded. Link it dynamically."
-                  : "The shim did not load into the job, or switched itself off. The program may be statically linked "
-                    "or set-user-ID, may clear LD_PRELOAD, or may run under a tight ulimit -v or -f.",
-        report);
+    AddOnce(is_static
+                ? "The program is statically linked, so the shim could not be preloaded. Link it dynamically."
+                : "The shim did not load into the job, or switched itself off. The program may be statically linked "
+                  "or set-user-ID, may clear LD_PRELOAD, or may run under a tight ulimit -v or -f.",
+            report);
   }
   if (story.boundaries.log_was_buffered && story.boundaries.list.empty()) {
-    Add("The log was written several epochs at a time, so it cannot show when they began. Use --unbuffered, python -u, "
+    AddOnce(
+        "The log was written several epochs at a time, so it cannot show when they began. Use --unbuffered, python -u, "
         "or flush=True.",
         report);
   } else if (story.source == EpochSource::kTime && !story.boundaries.list.empty()) {
-    Add(absl::StrCat("Too few epochs to judge (", story.boundaries.list.size(),
-                     " began), so the job is judged on time slices."),
-        report);
+    AddOnce(absl::StrCat("Too few epochs to judge (", story.boundaries.list.size(),
+                         " began), so the job is judged on time slices."),
+            report);
   } else if (story.source == EpochSource::kTime) {
-    Add("No epochs were found, so the job is judged on time slices. If its log says another word, such as step, give "
+    AddOnce(
+        "No epochs were found, so the job is judged on time slices. If its log says another word, such as step, give "
         "--epoch-word; or mark epochs in the code.",
         report);
   }
   if (!story.epochs.empty() && story.epochs.back().life > 0) {
-    Add("A rank was restarted. All its epochs are listed, and the verdict rests on its longest life.", report);
+    AddOnce("A rank was restarted. All its epochs are listed, and the verdict rests on its longest life.", report);
   }
   const auto estimated =
       std::ranges::count_if(story.epochs, [](const Epoch& e) { return e.floor && !e.floor->is_measured; });
   if (estimated > 0 && story.source != EpochSource::kTime && (troubles & ledger::kNoCollector) == 0) {
-    Add("Some floors had no page walk, to keep the overhead down. Their accounts are carried forward from the last "
+    AddOnce(
+        "Some floors had no page walk, to keep the overhead down. Their accounts are carried forward from the last "
         "one.",
         report);
   }

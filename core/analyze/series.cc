@@ -6,6 +6,8 @@ namespace memcreep {
 namespace {
 
 constexpr size_t kMostJudged = 97;
+// In a longer run, what counts is how much it has grown in all.
+constexpr double kEpochsForFullThreshold = 100;
 
 using Epochs = std::vector<const Epoch*>;
 
@@ -48,6 +50,10 @@ Scope::Scope(const Report& report, std::span<const Epoch> epochs, EpochSource so
         is_timed() ? last.begin_seconds - first.begin_seconds : last.floor->seconds - first.floor->seconds;
     seconds_per_unit_ =
         std::max(seconds / (static_cast<double>(last.number) - static_cast<double>(first.number)), 1e-9);
+  }
+  if (!is_timed() && epochs.size() >= 2) {
+    const double span = static_cast<double>(epochs.back().number) - static_cast<double>(epochs.front().number);
+    threshold_scale_ = std::min(static_cast<double>(epochs.size() - 1), kEpochsForFullThreshold) / std::max(span, 1.0);
   }
   std::vector<Point> places;
   for (const Epoch* epoch : floors) places.push_back({X(*epoch), 0});
@@ -119,8 +125,8 @@ Growth Scope::GrowthOf(double rate, double error) const {
   return growth;
 }
 
-SiteChange ChangeOfSite(const Scope& scope, const SiteKey& key, const Balance& balance, const Balance* base,
-                        const std::function<bool(Account)>& counts) {
+SiteGain ChangeOfSite(const Scope& scope, const SiteKey& key, const Balance& balance, const Balance* base,
+                      const std::function<bool(Account)>& counts) {
   const auto for_each_share = [&](const std::function<void(const Share&, int)>& take) {
     for (const auto& [side, sign] : {std::pair(&balance, 1), std::pair(base, -1)}) {
       if (side == nullptr) continue;
@@ -129,7 +135,7 @@ SiteChange ChangeOfSite(const Scope& scope, const SiteKey& key, const Balance& b
       }
     }
   };
-  SiteChange change;
+  SiteGain change;
   Accounts gains;
   for_each_share([&](const Share& share, int sign) {
     gains[share.account] += sign * share.bytes;

@@ -47,6 +47,9 @@ class Scope {
   std::map<SiteKey, int64_t> RiseBySite(const Balance& balance, const Balance* base,
                                         const std::function<bool(Account)>& counts) const;
 
+  // Thresholds are per epoch. This scales them for a log that counts steps, whether it skips numbers or has thousands.
+  double threshold_scale() const { return threshold_scale_; }
+
   Growth GrowthOf(double rate, double error) const;
   double seconds_per_unit() const { return seconds_per_unit_; }
   int64_t EpochAt(double x) const;
@@ -60,18 +63,19 @@ class Scope {
   std::optional<int> rank_;
   std::vector<const Epoch*> judged_;
   double seconds_per_unit_ = 1;
+  double threshold_scale_ = 1;
 };
 
 // What one site gained between two balances.
-struct SiteChange {
+struct SiteGain {
   Account account = Account::kHeap;  // The one that gained the most.
   std::vector<StackIndex> stacks;    // Those that gained in it, the most first.
   int64_t held = 0, gained = 0;
   // Of the blocks that the first stack gained. A mean over all would be swayed by one sample of a tiny block.
   std::optional<double> block_bytes;
 };
-SiteChange ChangeOfSite(const Scope& scope, const SiteKey& key, const Balance& balance, const Balance* base,
-                        const std::function<bool(Account)>& counts);
+SiteGain ChangeOfSite(const Scope& scope, const SiteKey& key, const Balance& balance, const Balance* base,
+                      const std::function<bool(Account)>& counts);
 
 // The accounts in which a site can leak.
 bool IsHeldBySites(Account account);

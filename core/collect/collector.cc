@@ -107,7 +107,7 @@ void Collector::ServeMarks() {
 
 void Collector::ServeWaiting(const std::vector<PendingMark>& waiting) {
   // The statuses were read before these processes stopped to wait.
-  tree_.Refresh(clock_());
+  tree_.Refresh(clock_(), true);
   const auto boundary =
       std::ranges::find_if(waiting, [](const PendingMark& pending) { return IsEpoch(*pending.mark); });
   const bool at_peak =

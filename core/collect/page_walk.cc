@@ -44,7 +44,7 @@ uint64_t Scale(uint64_t bytes, const ledger::Sample& sample) {
   return static_cast<uint64_t>(static_cast<__uint128_t>(bytes) * sample.weight / sample.size);
 }
 
-void Add(Holdings& holdings, const HoldingKey& key, uint64_t bytes, uint64_t resident, uint64_t blocks) {
+void AddResident(Holdings& holdings, const HoldingKey& key, uint64_t bytes, uint64_t resident, uint64_t blocks) {
   Held& held = holdings[key];
   held.bytes += bytes;
   held.blocks += blocks;
@@ -75,7 +75,7 @@ void MeasureLedger(LedgerFold& fold, const AddressSpace& space, WalkResult& resu
       const uint64_t resident = space.Resident(mapping);
       const uint64_t bytes = mapping.kind == Kind::kMapping ? mapping.end - mapping.begin : resident;
       if (bytes != 0)
-        Add(result.holdings, {Holding::MAPPING, fold.Stack(mapping.stack)}, bytes, resident, ledger::kOneBlock);
+        AddResident(result.holdings, {Holding::MAPPING, fold.Stack(mapping.stack)}, bytes, resident, ledger::kOneBlock);
     }
   }
   std::ranges::sort(heap_pools, {}, &Span::begin);
@@ -86,8 +86,8 @@ void MeasureLedger(LedgerFold& fold, const AddressSpace& space, WalkResult& resu
     const uint64_t resident =
         Scale(sample.size <= kPageBytes ? sample.size : space.Resident({address, address + sample.size}), sample);
     const bool is_python = sample.kind == Kind::kPython;
-    Add(result.holdings, {is_python ? Holding::PYTHON : Holding::HEAP, fold.Stack(sample.stack)}, sample.weight,
-        resident, BlocksOf(sample));
+    AddResident(result.holdings, {is_python ? Holding::PYTHON : Holding::HEAP, fold.Stack(sample.stack)}, sample.weight,
+                resident, BlocksOf(sample));
     if (RangeAt(heap_pools, address) != nullptr) {
       walk.set_heap_in_pool(walk.heap_in_pool() + resident);
     } else if (is_python) {
@@ -98,8 +98,8 @@ void MeasureLedger(LedgerFold& fold, const AddressSpace& space, WalkResult& resu
   for (const auto& thread : fold.view().Entries<const ledger::Thread>(ledger::kThreads)) {
     const uint64_t top = ledger::RoundUp(thread.handle + 1, kPageBytes);
     if (thread.holders == 0 || thread.stack_bytes == 0 || top < thread.stack_bytes) continue;
-    Add(result.holdings, {Holding::THREAD, fold.Stack(thread.creator)}, thread.stack_bytes,
-        space.Resident({top - thread.stack_bytes, top}), ledger::kOneBlock);
+    AddResident(result.holdings, {Holding::THREAD, fold.Stack(thread.creator)}, thread.stack_bytes,
+                space.Resident({top - thread.stack_bytes, top}), ledger::kOneBlock);
   }
   walk.set_shim(space.Resident({fold.view().header().private_begin, fold.view().header().private_end}));
 }
@@ -114,7 +114,7 @@ void MeasureCopies(const WalkSubject& subject, const AddressSpace& space, Holdin
     return space.pages().Count(range.begin, range.end).value_or(PageMap::Bytes{}).exclusive;
   };
   const auto blame = [&](ledger::StackId stack, uint64_t bytes) {
-    if (bytes != 0) Add(holdings, {Holding::COPIED, parent.Stack(stack)}, bytes, bytes, 0);
+    if (bytes != 0) AddResident(holdings, {Holding::COPIED, parent.Stack(stack)}, bytes, bytes, 0);
   };
   const std::vector<ledger::LiveSample> samples = parent.view().Samples();
   // A power of two, so that the same blocks are looked at from one walk to the next.
@@ -154,7 +154,7 @@ void PageWalker::MeasureFiles(const WalkSubject& subject, const AddressSpace& sp
     return range != nullptr ? subject.parent_ledger->Stack(range->stack) : 0;
   };
   const auto add = [&](Holding::Kind kind, uint64_t stack, std::string_view path, uint64_t bytes) {
-    if (bytes != 0) Add(result.holdings, {kind, stack, interner_.Text(path)}, bytes, bytes, 0);
+    if (bytes != 0) AddResident(result.holdings, {kind, stack, interner_.Text(path)}, bytes, bytes, 0);
   };
 
   journal::Walk& walk = result.walk;

@@ -40,12 +40,11 @@ std::string CommandOf(int directory) {
 ProcessTree::ProcessTree(std::filesystem::path ledgers, std::string host_key, Interner& interner)
     : ledgers_(std::move(ledgers)), host_key_(std::move(host_key)), interner_(interner) {}
 
-bool ProcessTree::Refresh(int64_t now_ns) {
-  changed_ = false;
+void ProcessTree::Refresh(int64_t now_ns, bool thorough) {
   // Statuses come first, so that a process that is seen to have ended has its last ledger listed already.
   for (Member& member : members_) ReadStatus(member, now_ns);
   ScanLedgers(now_ns);
-  ScanForDescendants(now_ns);
+  if (thorough || now_ns - searched_ns_ >= kSecond) ScanForDescendants(now_ns);
   for (Member& member : members_) {
     for (const auto& image : member.images) image->ended = member.ended || image != member.images.back();
     if (LedgerFold* fold = member.ledger()) {
@@ -60,7 +59,6 @@ bool ProcessTree::Refresh(int64_t now_ns) {
       }
     }
   }
-  return changed_;
 }
 
 void ProcessTree::Sweep() {
@@ -131,10 +129,10 @@ void ProcessTree::Attach(std::unique_ptr<Image> image, int64_t now_ns) {
     member->process.set_fork_stack(parent->ledger()->Stack(header.fork_stack));
   }
   member->images.push_back(std::move(image));
-  changed_ = true;
 }
 
 void ProcessTree::ScanForDescendants(int64_t now_ns) {
+  searched_ns_ = now_ns;
   // The last field is the newest pid. While that stands still, there is nothing to find.
   const std::string load = ReadFile("/proc/loadavg").value_or("");
   const std::string newest = load.substr(load.rfind(' ') + 1);
@@ -177,7 +175,6 @@ Member* ProcessTree::Adopt(uint32_t pid, int64_t now_ns) {
   }
   ReadStatus(member, now_ns);
   if (stat->forked && member.status) process.set_anon_kib_at_fork(member.status->anon_kib);
-  changed_ = true;
   return &member;
 }
 
@@ -201,7 +198,7 @@ void ProcessTree::ReadStatus(Member& member, int64_t now_ns) {
   }
   const std::optional<proc::Stat> stat = ReadStat(member.directory.get());
   if (stat && !stat->ended) return;
-  member.ended = changed_ = true;
+  member.ended = true;
   process.set_ended_ns(now_ns);
   const std::optional<int> wait_status = stat ? stat->wait_status : RememberedWaitStatus(member.pidfd);
   if (wait_status && WIFSIGNALED(*wait_status)) {

@@ -11,8 +11,9 @@ class ProcessTree {
  public:
   ProcessTree(std::filesystem::path ledgers, std::string host_key, Interner& interner);
 
-  // Finds new processes and ledgers, reads every status, and flags what has ended. Returns whether anything changed.
-  bool Refresh(int64_t now_ns);
+  // Finds new processes and ledgers, reads every status, and flags what has ended. Searching /proc for processes
+  // that have no ledger is done once a second, unless `thorough`.
+  void Refresh(int64_t now_ns, bool thorough = false);
 
   // Deletes the ledgers and forgets the members that have ended. Call once they are in the journal.
   void Sweep();
@@ -39,7 +40,7 @@ class ProcessTree {
   absl::flat_hash_set<uint32_t> strangers_;
   std::string newest_pid_;
   bool held_ = false;
-  bool changed_ = false;
+  int64_t searched_ns_ = 0;
 };
 
 }  // namespace memcreep

@@ -18,20 +18,22 @@ constexpr size_t kMaxTexts = 50'000;
 constexpr unsigned kLongestWorkSeconds = 600;
 constexpr unsigned kLongestLastWorkSeconds = 20;
 
+bool IsOwnFile(std::string_view place) { return !IsInstalledCode(place) && !IsPythonInterpreter(place); }
+
 }  // namespace
 
 void SymbolHelper::Take(const journal::Record& record, const std::string& directory) {
   for (const journal::Text& text : record.texts()) {
     if (texts_.size() >= kMaxTexts) break;
     texts_.try_emplace(text.id(), KnownText{text.text(), WallNs()});
-    // The user's own files are the ones that get edited or deleted.
-    if (text.text().find('/') != std::string::npos && !IsInstalledCode(text.text())) has_new_file_ = true;
   }
   for (const journal::Frame& frame : record.frames()) {
     const auto place = texts_.find(frame.place());
     const auto name = texts_.find(frame.name());
     if (place == texts_.end() || waiting_.size() >= kMaxWaiting) continue;
     if (frame.is_python() && IsInstalledCode(place->second.text)) continue;
+    // The user's own files are the ones that get edited or deleted.
+    has_own_code_ = has_own_code_ || IsOwnFile(place->second.text);
     waiting_.push_back({frame, place->second.text, name != texts_.end() ? name->second.text : "", directory,
                         place->second.first_seen_ns});
   }
@@ -39,9 +41,18 @@ void SymbolHelper::Take(const journal::Record& record, const std::string& direct
 
 void SymbolHelper::Poll(int64_t age_ns) {
   Reap(WNOHANG);
-  const int64_t interval = has_new_file_ ? kSecond : std::clamp(2 * last_start_ns_, kSecond, 300 * kSecond);
-  if (child_ != 0 || waiting_.empty() || age_ns - last_start_ns_ < interval) return;
+  if (child_ != 0 || waiting_.empty() || age_ns - last_start_ns_ < kSecond) return;
+  // Each pass over a library such as libtorch costs tens of milliseconds, and it will still be there later.
+  const bool takes_all =
+      age_ns - last_full_start_ns_ >= std::clamp(3 * last_full_start_ns_, 20 * kSecond, 300 * kSecond);
+  if (!takes_all && !has_own_code_) return;
+  const auto taken = std::ranges::partition(
+      waiting_, [&](const SymbolRequest& request) { return !takes_all && !IsOwnFile(request.place); });
+  in_hand_.assign(std::make_move_iterator(taken.begin()), std::make_move_iterator(taken.end()));
+  waiting_.erase(taken.begin(), taken.end());
+  has_own_code_ = false;
   last_start_ns_ = age_ns;
+  if (takes_all) last_full_start_ns_ = age_ns;
   Start(true);
 }
 
@@ -56,18 +67,18 @@ void SymbolHelper::Finish() {
     waiting_.insert(waiting_.end(), in_hand_.begin(), in_hand_.end());
     Reap(0);
   }
-  if (!waiting_.empty()) Start(false);
+  in_hand_ = std::exchange(waiting_, {});
+  Start(false);
   Reap(0);
 }
 
 void SymbolHelper::Start(bool in_background) {
+  if (in_hand_.empty()) return;
   if (!writer_) {
     auto created = JournalWriter::Create(absl::StrCat(stem_.string(), ++journals_, std::string(kJournalSuffix)), host_);
     if (!created.ok()) return;
     writer_ = std::move(*created);
   }
-  in_hand_ = std::exchange(waiting_, {});
-  has_new_file_ = false;
   const pid_t child = fork();
   child_ = std::max(child, 0);
   if (child != 0) return;

@@ -33,9 +33,9 @@ class SymbolHelper {
   int journals_ = 0;
   absl::flat_hash_map<uint64_t, KnownText> texts_;
   std::vector<SymbolRequest> waiting_, in_hand_;
-  bool has_new_file_ = false;
+  bool has_own_code_ = false;
   pid_t child_ = 0;
-  int64_t last_start_ns_ = 0;
+  int64_t last_start_ns_ = 0, last_full_start_ns_ = 0;
 };
 
 }  // namespace memcreep

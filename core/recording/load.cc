@@ -119,6 +119,23 @@ absl::Status LoadJournals(const fs::path& directory, Recording& recording) {
   return absl::OkStatus();
 }
 
+// A descendant that takes another host name, as in some containers, is recorded under that name. The first collector
+// still sees it, but not its ledger.
+void DropProcessesOfOtherHosts(Recording& recording) {
+  absl::flat_hash_map<std::pair<uint32_t, std::string>, const HostRecording*> watchers;
+  for (const auto& [key, host] : recording.hosts) {
+    for (const auto& [id, process] : host.processes) {
+      if (process.ledger() != 0) watchers[{process.pid(), process.command()}] = &host;
+    }
+  }
+  for (auto& entry : recording.hosts) {
+    absl::erase_if(entry.second.processes, [&](const auto& seen) {
+      const auto watcher = watchers.find({seen.second.pid(), seen.second.command()});
+      return seen.second.ledger() == 0 && watcher != watchers.end() && watcher->second != &entry.second;
+    });
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<Recording> LoadRecording(std::span<const fs::path> directories) {
@@ -134,6 +151,7 @@ absl::StatusOr<Recording> LoadRecording(std::span<const fs::path> directories) {
     for (const LedgersPlace& place : FindLedgers(directory)) LoadLedgers(place, recording);
   }
   recording.Sort();
+  if (recording.hosts.size() > 1) DropProcessesOfOtherHosts(recording);
   const bool has_processes =
       std::ranges::any_of(recording.hosts, [](const auto& entry) { return !entry.second.processes.empty(); });
   if (recording.damaged && !has_processes) {

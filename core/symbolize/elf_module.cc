@@ -14,8 +14,6 @@
 namespace memcreep {
 namespace {
 
-using Location = journal::Symbol::Location;
-
 template <typename T>
 using Malloced = std::unique_ptr<T, decltype(&free)>;
 

@@ -10,8 +10,6 @@
 namespace memcreep {
 namespace {
 
-using Location = journal::Symbol::Location;
-
 constexpr size_t kMaxSourceBytes = 4 << 20;
 constexpr size_t kMaxLineBytes = 240;
 constexpr uint32_t kContextLines = 2;

@@ -65,7 +65,7 @@ def test_workers_and_pipes_may_repeat_the_line():
 
 
 def test_another_word_for_epoch():
-    path = job('say(f"Iteration {100 * n}, loss = 1")', after="kept[-1] *= 1")
+    path = job('say(f"Iteration {100 * n}, loss = 1")')
     result = record(PYTHON, path, flags=["--epoch-word", "iteration"])
     assert [epoch["number"] for epoch in result["epochs"]] == list(range(100, 900, 100))
     assert result["verdict"] == "growing"

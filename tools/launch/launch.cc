@@ -65,7 +65,7 @@ class Hold {
   std::string path_;
 };
 
-void Export(const LaunchOptions& options, const ledger::Place& place, const std::string& preload) {
+void ExportSettings(const LaunchOptions& options, const ledger::Place& place, const std::string& preload) {
   setenv("LD_PRELOAD", preload.c_str(), 1);
   setenv("MEMCREEP_JOB", place.job.c_str(), 1);
   setenv("MEMCREEP_OUTPUT", place.output.c_str(), 1);
@@ -170,6 +170,9 @@ absl::StatusOr<Launched> LaunchJob(const LaunchOptions& options) {
   }
 
   Launched launched{.recording = place.output.c_str()};
+  // Ranks that end together would each take themselves for the last, so the one that deletes this file is.
+  const fs::path summary_due = launched.recording / "summary-due";
+  mknod(summary_due.c_str(), S_IFREG | 0600, 0);
   {
     SignalRelay relay;
     Hold hold(place);
@@ -181,7 +184,7 @@ absl::StatusOr<Launched> LaunchJob(const LaunchOptions& options) {
       hold.Name(getpid());
       relay.RestoreInChild();
       journal.RestoreInChild();
-      Export(options, place, *preload);
+      ExportSettings(options, place, *preload);
       Exec(options.command);
     }
     relay.StartWitness();
@@ -196,7 +199,7 @@ absl::StatusOr<Launched> LaunchJob(const LaunchOptions& options) {
     journal.Append(launch);
     hold.Release();
   }
-  launched.is_last = !OthersHold(place.ledgers.c_str());
+  launched.is_last = !OthersHold(place.ledgers.c_str()) && (unlink(summary_due.c_str()) == 0 || ledger::Rank() < 0);
   if (launched.is_last) AwaitCollector(launched.recording, 5 * kSecond);
   return launched;
 }

@@ -165,9 +165,9 @@ std::string CausePhrase(const Finding& finding) {
                               : finding.processes == 1 ? "1 worker"
                                                        : "workers";
   return StrCat(kWords[static_cast<size_t>(finding.cause)], ", ",
-                finding.role == Role::kWorkers ? workers
-                : finding.processes > 1        ? "main processes"
-                                               : "main process",
+                finding.role == Role::kWorkers                       ? workers
+                : finding.processes > 1 && finding.ranks.size() != 1 ? "main processes"
+                                                                     : "main process",
                 finding.ranks.empty() ? "" : " of " + RanksPhrase(finding.ranks));
 }
 

@@ -27,6 +27,8 @@ std::unique_ptr<Screen> Screen::Open() {
   if (isatty(STDOUT_FILENO) != 1) return nullptr;
   // Like all that memcreep prints, the view is UTF-8, and containers seldom have a locale that says so.
   if (std::setlocale(LC_CTYPE, "C.UTF-8") == nullptr) std::setlocale(LC_CTYPE, "");
+  // The wheel's ncurses does not know where a system keeps these.
+  setenv("TERMINFO_DIRS", "/etc/terminfo:/lib/terminfo:/usr/share/terminfo", 0);
   SCREEN* terminal = newterm(nullptr, stdout, stdin);
   if (terminal == nullptr) return nullptr;
   auto opened = std::make_unique<Screen>(terminal);
