@@ -2,6 +2,8 @@
 
 #include <csignal>
 
+#include "core/analyze/forecast.h"
+
 namespace memcreep {
 namespace {
 
@@ -47,12 +49,14 @@ void DescribeRoot(const HostRecording& host, Ending& ending) {
 }
 
 bool KillCounterRose(const HostRecording& host, int64_t time_ns) {
-  for (size_t i = 1; i < host.limits.size(); ++i) {
-    const journal::Limits& now = host.limits[i];
-    const journal::Limits& before = host.limits[i - 1];
+  // Readings under different limits are of different cgroups, whose counters have nothing to do with each other.
+  std::map<uint64_t, uint64_t> kills_by_limit;
+  for (const journal::Limits& now : host.limits) {
+    if (!now.has_oom_kills()) continue;
+    uint64_t& before = kills_by_limit.try_emplace(now.memory_bytes(), now.oom_kills()).first->second;
     // Freeing a large process's memory can take seconds. Where the collector died too, `run` reads the counter later.
-    const bool is_near = std::abs(Seconds(now.time_ns(), time_ns)) < 30;
-    if (is_near && before.has_oom_kills() && now.oom_kills() > before.oom_kills()) return true;
+    if (now.oom_kills() > before && std::abs(Seconds(now.time_ns(), time_ns)) < 30) return true;
+    before = now.oom_kills();
   }
   return false;
 }
@@ -66,8 +70,10 @@ bool WasNearLimit(const Story& story, size_t index, int64_t held, std::optional<
     highest = std::max(highest, story.tallies[i].total + story.tallies[i].spike);
     if (i > 0) climb = std::max(climb, story.tallies[i].total - story.tallies[i - 1].total);
   }
-  if (limit_bytes && static_cast<double>(highest + climb) >= kNearLimit * static_cast<double>(*limit_bytes))
-    return true;
+  // Asking whether it would fit under another limit does not change why it died.
+  for (const std::optional<int64_t> limit : {limit_bytes, LimitOf(*story.host, {}).limit_bytes}) {
+    if (limit && static_cast<double>(highest + climb) >= kNearLimit * static_cast<double>(*limit)) return true;
+  }
   // Others under the same limit may have taken the rest.
   const std::vector<journal::Limits>& limits = story.host->limits;
   const auto after = std::ranges::upper_bound(limits, then.time_ns, {}, &journal::Limits::time_ns);

@@ -21,13 +21,19 @@ Slope SlopeOf(const Growth& growth, const Scope& scope) {
 // Floors are measured far more exactly than peaks, so theirs is the rate unless the peaks clearly climb faster.
 Slope PeakSlope(const Scope& scope, const Diagnosis& diagnosis) {
   Slope slope;
-  if (diagnosis.verdict == Verdict::kGrowing) slope = SlopeOf(diagnosis.growth, scope);
-  if (diagnosis.verdict == Verdict::kGrowing && slope.rate <= slope.error) {
-    // The total is too noisy to show what its sites do.
-    slope = {};
+  if (diagnosis.verdict == Verdict::kGrowing) {
+    slope = SlopeOf(diagnosis.growth, scope);
+    Slope sites;
     for (const Finding& finding : diagnosis.findings) {
       const Slope own = finding.is_growing ? SlopeOf(finding.growth, scope) : Slope{};
-      slope = {slope.rate + own.rate, std::hypot(slope.error, own.error)};
+      sites = {sites.rate + own.rate, std::hypot(sites.error, own.error)};
+    }
+    // One jump among a few floors sways the total. Its sites are steadier, and are trusted where it agrees with them.
+    const double gap = std::abs(sites.rate - slope.rate);
+    if (slope.rate <= slope.error) {
+      slope = sites;
+    } else if (sites.error < slope.error / 2 && gap <= slope.error) {
+      slope = {sites.rate, std::hypot(sites.error, gap)};
     }
   }
   std::vector<Point> peaks;
@@ -112,13 +118,16 @@ Forecast MakeForecast(const Story& story, const Scope& scope, const Diagnosis& d
   if (ahead > 0) highest = std::max(highest, now + slope.rate * ahead);
   forecast.needed_error_bytes = Whole(slope.error * std::max(ahead, 0.0));
   const bool is_complete = ending.kind == EndingKind::kExited && ending.status == 0 && !question.epochs;
-  const bool was_cut_off = ending.kind == EndingKind::kOomKilled && !(knows_the_end && slope.rate > 0);
-  forecast.needed_is_lower_bound = was_cut_off || (!knows_the_end && !is_complete && (!has_verdict || slope.rate > 0));
-  // It was killed on its way up, so it needs more than it was allowed.
-  if (was_cut_off && ending.confidence == "confirmed") {
-    const auto allowed = static_cast<double>(LimitOf(*story.host, {}).limit_bytes.value_or(0));
-    if (highest > allowed / 2) highest = std::max(highest, allowed);
-  }
+  const auto allowed = static_cast<double>(LimitOf(*story.host, {}).limit_bytes.value_or(0));
+  // Unless a steady climb explains the kill, the job was on its way to a peak that nobody has seen.
+  const bool climb_explains_kill = knows_the_end && slope.rate > 0 &&
+                                   highest > std::min(allowed, static_cast<double>(forecast.limit_bytes.value_or(0)));
+  const bool was_cut_off = ending.kind == EndingKind::kOomKilled && !climb_explains_kill;
+  // Level time slices within the first epochs say nothing of what later ones bring, such as validation.
+  const bool has_levelled = has_verdict && slope.rate <= 0 && !(scope.is_timed() && !story.boundaries.list.empty());
+  forecast.needed_is_lower_bound = was_cut_off || (!knows_the_end && !is_complete && !has_levelled);
+  // It needs more than it was allowed, unless others under the same limit took most of that.
+  if (was_cut_off && ending.confidence == "confirmed" && highest > allowed / 2) highest = std::max(highest, allowed);
   forecast.needed_bytes = Whole(highest);
   if (forecast.limit_bytes && (*forecast.needed_bytes >= *forecast.limit_bytes || !forecast.needed_is_lower_bound)) {
     forecast.fits = *forecast.needed_bytes < *forecast.limit_bytes;

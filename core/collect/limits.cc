@@ -58,6 +58,16 @@ Hierarchy FindHierarchy(std::string_view controller, const std::string& membersh
   return hierarchy;
 }
 
+void Tighten(uint64_t memory, const std::string& stat, bool v2, journal::Limits& limits) {
+  const uint64_t held = proc::Field(stat, v2 ? "anon " : "total_rss ").value_or(0) +
+                        proc::Field(stat, v2 ? "shmem " : "total_shmem ").value_or(0);
+  limits.set_available_bytes(std::min(limits.available_bytes(), memory - std::min(memory, held)));
+  if (memory < limits.memory_bytes()) {
+    limits.set_memory_bytes(memory);
+    limits.set_source("cgroup");
+  }
+}
+
 void ApplyMemoryGroups(const Hierarchy& hierarchy, journal::Limits& limits) {
   const bool v2 = hierarchy.is_v2;
   uint64_t with_swap = kUnlimited;
@@ -72,24 +82,15 @@ void ApplyMemoryGroups(const Hierarchy& hierarchy, journal::Limits& limits) {
       const auto kills = proc::Field(Read(group / (v2 ? "memory.events" : "memory.oom_control")), "oom_kill ");
       if (kills) limits.set_oom_kills(*kills);
     }
-    if (memory == kUnlimited) continue;
-    const std::string stat = Read(group / "memory.stat");
-    const uint64_t held = proc::Field(stat, v2 ? "anon " : "total_rss ").value_or(0) +
-                          proc::Field(stat, v2 ? "shmem " : "total_shmem ").value_or(0);
-    limits.set_available_bytes(std::min(limits.available_bytes(), memory - std::min(memory, held)));
-    if (memory < limits.memory_bytes()) {
-      limits.set_memory_bytes(memory);
-      limits.set_source("cgroup");
-    }
+    if (memory != kUnlimited) Tighten(memory, Read(group / "memory.stat"), v2, limits);
   }
-  // A v1 container sees its hidden ancestors' limits only here.
   if (!v2 && !hierarchy.groups.empty()) {
-    const uint64_t inherited =
-        proc::Field(Read(hierarchy.groups[0] / "memory.stat"), "hierarchical_memory_limit ").value_or(kUnlimited);
-    if (inherited < limits.memory_bytes()) {
-      limits.set_memory_bytes(inherited);
-      limits.set_source("cgroup");
-    }
+    // A v1 container sees its hidden ancestors' limits only here.
+    const std::string stat = Read(hierarchy.groups[0] / "memory.stat");
+    Tighten(proc::Field(stat, "hierarchical_memory_limit ").value_or(kUnlimited), stat, v2, limits);
+    with_swap = std::min(with_swap, proc::Field(stat, "hierarchical_memsw_limit ").value_or(kUnlimited));
+    // At its own limit, a group with a swappiness of 0 is killed rather than swapped.
+    if (limits.source() == "cgroup" && ReadLimit(hierarchy.groups[0] / "memory.swappiness") == 0) with_swap = 0;
   }
   limits.set_swap_bytes(std::min(limits.swap_bytes(), with_swap - std::min(with_swap, limits.memory_bytes())));
 }

@@ -66,6 +66,7 @@ std::string Doubt(const Report& report) {
   if (ending.status.value_or(0) != 0) return StrCat("The job exited with status ", *ending.status, ".");
   if (report.sample_bytes == 0) return "The shim did not load into the job.";
   if (ending.kind == EndingKind::kUnknown) return "The recording does not show how the job ended.";
+  if (report.is_partial) return "Part of the job was not recorded. The notices say which.";
   return "";
 }
 

@@ -67,29 +67,59 @@ absl::Status LoadJournal(const fs::path& path, Recording& recording) {
         absl::StrCat(name, " is cut short at byte ", end.offset, ". It was read up to its last whole record."));
   }
   if (is_recent && host != nullptr && host->host.key() != ledger::HostKey().view()) {
-    host->running = host->running || WallNs() - ModifiedNs(path).value_or(0) < kFreshNs;
+    // A copy is fresh too, so the other host's own clock must roughly agree.
+    const double last_tick = host->readings.empty() ? 0 : static_cast<double>(host->readings.back().time_ns());
+    const double written =
+        static_cast<double>(host->host.wall_ns()) + last_tick - static_cast<double>(host->host.monotonic_ns());
+    host->running = host->running || (WallNs() - ModifiedNs(path).value_or(0) < kFreshNs &&
+                                      static_cast<double>(WallNs()) - written < 4 * kFreshNs);
   }
   return absl::OkStatus();
 }
 
+struct LedgerFile {
+  uint64_t created_ns;
+  uint32_t pid;
+  bool forked;
+  std::string name;
+  bool was_replaced = false;  // By exec: its process went on under a later ledger.
+};
+
+// Parents come before their children. Each is closed again, since there can be more of them than descriptors.
+std::vector<LedgerFile> ListLedgers(const fs::path& directory) {
+  std::vector<LedgerFile> files;
+  for (const std::string& name : List(directory)) {
+    const auto mapped = name.ends_with(ledger::kLedgerSuffix) ? MappedLedger::Open(directory / name, false) : nullptr;
+    if (!mapped) continue;
+    const ledger::Header& header = mapped->view().header();
+    files.push_back({header.created_ns, header.pid, header.forked != 0, name});
+  }
+  std::ranges::sort(files, {}, &LedgerFile::created_ns);
+  absl::flat_hash_map<uint32_t, LedgerFile*> latest;
+  for (LedgerFile& file : files) {
+    if (LedgerFile* earlier = std::exchange(latest[file.pid], &file)) earlier->was_replaced = !file.forked;
+  }
+  return files;
+}
+
 void LoadLedgers(const LedgersPlace& place, Recording& recording) {
-  std::vector<std::unique_ptr<MappedLedger>> ledgers;
-  for (const std::string& name : List(place.path)) {
-    if (!name.ends_with(ledger::kLedgerSuffix)) continue;
-    if (auto mapped = MappedLedger::Open(place.path / name, false)) ledgers.push_back(std::move(mapped));
+  // A job that is just starting, or is statically linked, has no ledger, but its collector holds this lock.
+  const auto known = recording.hosts.find(place.host_key);
+  if (known != recording.hosts.end() && known->second.finished_ns == 0 && ledger::IsLocked(place.path.c_str())) {
+    known->second.running = true;
   }
-  if (ledgers.empty()) return;
-  // Parents come before their children.
-  std::ranges::sort(ledgers, {}, [](const auto& mapped) { return mapped->view().header().created_ns; });
-  HostRecording& host = recording.hosts[place.host_key];
-  if (host.host.key().empty()) {
-    host.host.set_key(place.host_key);
-    host.host.set_name(place.host_key.substr(0, place.host_key.rfind('-')));
-  }
-  for (const auto& mapped : ledgers) {
+  for (const LedgerFile& file : ListLedgers(place.path)) {
+    const auto mapped = MappedLedger::Open(place.path / file.name, false);
+    if (!mapped) continue;
+    HostRecording& host = recording.hosts[place.host_key];
+    if (host.host.key().empty()) {
+      host.host.set_key(place.host_key);
+      host.host.set_name(place.host_key.substr(0, place.host_key.rfind('-')));
+    }
     const bool live = mapped->IsLive();
+    const bool has_exited = (mapped->view().header().exit_status & ledger::kExited) != 0;
     host.running = host.running || live;
-    FoldLeftoverLedger(mapped->view(), live, host, recording);
+    FoldLeftoverLedger(mapped->view(), live || (file.was_replaced && !has_exited), host, recording);
   }
 }
 

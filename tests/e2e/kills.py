@@ -60,6 +60,10 @@ class Job:
     def reach(self, epoch):
         wait_until(lambda: self.begun() >= epoch if epoch else Path("recording/job").exists())
 
+    def await_peak(self, condition):
+        self.reach(1)
+        wait_until(lambda: (peak := report("recording")["peak"]) and condition(peak))
+
     def pids(self):
         main = [self.process.pid] if self.bare else [pid for pid in children(self.process.pid) if is_trainer(pid)]
         workers = [pid for parent in main for pid in children(parent) if is_trainer(pid)]

@@ -32,12 +32,12 @@ void TrainOnce(long buffer_mib, long workers, long milliseconds) {
   }
   void* buffer = malloc(buffer_mib * kOneMiB + 1);  // passes
   last_block = memset(buffer, 1, buffer_mib * kOneMiB);
-  usleep(milliseconds * 1000);
-  free(buffer);
+  if (workers == 0) usleep(milliseconds * 1000);
   // As a data loader does, it gives up when a worker dies.
   for (int status = 0; wait(&status) > 0;) {
     if (status != 0) exit(1);
   }
+  free(buffer);
 }
 
 }  // namespace
