@@ -56,7 +56,7 @@ void AddNotices(const Story& story, Report& report) {
               report);
     }
   }
-  if (host.finished_ns == 0 && !host.running && !host.processes.empty()) {
+  if (host.finished_ns == 0 && !host.running) {
     report.is_partial = true;
     AddOnce("The collector did not see the job end. The report rests on its last ticks and on any ledgers left behind.",
             report);

@@ -20,6 +20,8 @@ struct Image {
   uint64_t next_mark = 0;
   uint64_t next_segment = 0;
   bool ended = false;
+  bool is_unlocked = false;
+  bool is_outlived = false;  // Its process was still there a reading after that, with no later ledger.
 };
 
 struct Member {

@@ -53,7 +53,14 @@ void ProcessTree::Refresh(int64_t now_ns, bool thorough) {
       fold->Describe(member.process);
       if (had_signal) member.process.clear_status();
       // It may have called exec on a program that the shim is not loaded into.
-      if (!member.ended && !member.images.back()->mapped->IsLive()) {
+      Image& image = *member.images.back();
+      image.is_outlived = image.is_outlived || (image.is_unlocked && !member.ended);
+      if (image.is_outlived) {
+        member.process.clear_ledger();
+        member.process.clear_period();
+      }
+      if (!member.ended && !image.mapped->IsLive()) {
+        image.is_unlocked = true;
         member.process.set_forked(forked &&
                                   ReadStat(member.directory.get()).value_or(proc::Stat{.forked = true}).forked);
       }
