@@ -18,6 +18,17 @@ Slope SlopeOf(const Growth& growth, const Scope& scope) {
           growth.error_bytes_per_second.value_or(0) * scope.seconds_per_unit()};
 }
 
+double MedianRise(const Scope& scope) {
+  const std::vector<Point> floors = scope.Series(&Balance::total);
+  std::vector<double> rises;
+  for (size_t i = 1; i < floors.size(); ++i) {
+    if (floors[i].x > floors[i - 1].x)
+      rises.push_back((floors[i].y - floors[i - 1].y) / (floors[i].x - floors[i - 1].x));
+  }
+  std::ranges::sort(rises);
+  return rises.empty() ? 0 : std::midpoint(rises[(rises.size() - 1) / 2], rises[rises.size() / 2]);
+}
+
 // Floors are measured far more exactly than peaks, so theirs is the rate unless the peaks clearly climb faster.
 Slope PeakSlope(const Scope& scope, const Diagnosis& diagnosis) {
   Slope slope;
@@ -28,12 +39,13 @@ Slope PeakSlope(const Scope& scope, const Diagnosis& diagnosis) {
       const Slope own = finding.is_growing ? SlopeOf(finding.growth, scope) : Slope{};
       sites = {sites.rate + own.rate, std::hypot(sites.error, own.error)};
     }
-    // One jump among a few floors sways the total. Its sites are steadier, and are trusted where it agrees with them.
+    // One jump among a few floors sways the total. Its usual rise is then taken, as far as the sites bear it out.
     const double gap = std::abs(sites.rate - slope.rate);
     if (slope.rate <= slope.error) {
       slope = sites;
     } else if (sites.error < slope.error / 2 && gap <= slope.error) {
-      slope = {sites.rate, std::hypot(sites.error, gap)};
+      slope = {std::clamp(MedianRise(scope), sites.rate - sites.error, sites.rate + sites.error),
+               std::hypot(sites.error, gap)};
     }
   }
   std::vector<Point> peaks;

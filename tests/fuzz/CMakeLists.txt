@@ -12,6 +12,8 @@ foreach(name comparison json markdown phrases ruling table tables terminal text)
 endforeach()
 add_library(fuzzed STATIC ${sources} ${PROJECT_SOURCE_DIR}/tools/open_report.cc ${PROJECT_SOURCE_DIR}/preload/epoch_line.cc)
 set_target_properties(fuzzed PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+# Optimising instrumented code takes longer than a usual fuzzing run.
+target_compile_options(fuzzed PUBLIC -O0)
 target_link_libraries(fuzzed PUBLIC $<TARGET_PROPERTY:memcreep_core,LINK_LIBRARIES> memcreep_journal_proto)
 
 add_executable(fuzzer fuzzer.cc)

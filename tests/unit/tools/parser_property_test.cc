@@ -68,7 +68,7 @@ TEST_CASE("a ledger that was left behind is a whole recording") {
   CHECK(report.ending.kind == EndingKind::kSignalled);
   CHECK(report.ending.epoch == 8);
   REQUIRE(report.diagnosis.verdict == Verdict::kGrowing);
-  CHECK(report.diagnosis.findings[0].growth.bytes_per_epoch == 4 * kMiB);
+  CHECK(report.diagnosis.findings[0].growth.bytes_per_epoch.value() == Approx(4 * kMiB));
   CHECK(report.frames[report.diagnosis.findings[0].site.value()].line == 7);
 }
 
