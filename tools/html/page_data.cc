@@ -53,6 +53,7 @@ class PageFrames {
  private:
   Json Describe(const Frame& frame) const {
     Json json = {{"name", Clipped(PlacePhrase(frame, report_))}};
+    if (frame.line != 0) json["brief"] = Clipped(frame.function) + ":" + std::to_string(frame.line);
     if (frame.is_python) json["python"] = 1;
     if (frame.is_own) json["own"] = 1;
     if (!frame.source.empty()) {

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <clocale>
+#include <csignal>
 
 // Its macros have names such as `move` and `erase`.
 #define NCURSES_NOMACROS
@@ -13,6 +14,8 @@ namespace {
 
 constexpr std::array<std::pair<Tone, short>, 4> kToneColours = {
     {{Tone::kBad, COLOR_RED}, {Tone::kGood, COLOR_GREEN}, {Tone::kUnsure, COLOR_YELLOW}, {Tone::kAccent, COLOR_CYAN}}};
+
+volatile std::sig_atomic_t stopping_signal = 0;
 
 int AttributesOf(Tone tone) {
   if (tone == Tone::kDim) return A_DIM;
@@ -33,6 +36,7 @@ std::unique_ptr<Screen> Screen::Open() {
   if (terminal == nullptr) return nullptr;
   auto opened = std::make_unique<Screen>(terminal);
   if (tigetstr("cup") == nullptr) return nullptr;
+  for (const int number : {SIGINT, SIGTERM}) std::signal(number, [](int received) { stopping_signal = received; });
   cbreak();
   noecho();
   nodelay(stdscr, true);
@@ -48,6 +52,8 @@ std::unique_ptr<Screen> Screen::Open() {
 Screen::~Screen() {
   endwin();
   delscreen(terminal_);
+  for (const int number : {SIGINT, SIGTERM}) std::signal(number, SIG_DFL);
+  if (stopping_signal != 0) raise(stopping_signal);
 }
 
 void Screen::Show(const Report& report) {
@@ -65,6 +71,7 @@ void Screen::Show(const Report& report) {
 }
 
 Screen::Event Screen::NextEvent() {
+  if (stopping_signal != 0) return Event::kQuit;
   const int key = getch();
   return key == 'q' || key == 'Q' ? Event::kQuit : key == KEY_RESIZE ? Event::kResized : Event::kNone;
 }

@@ -1,4 +1,5 @@
-// The whole terminal, through ncurses. It is put back as it was when the Screen ends, or on SIGINT or SIGTERM.
+// The whole terminal, through ncurses. It is put back as it was when the Screen ends.
+// SIGINT and SIGTERM ask to quit, and take effect then.
 #pragma once
 
 #include <memory>

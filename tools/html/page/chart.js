@@ -1,6 +1,6 @@
 // Memory over time: the accounts stacked, and the page cache apart from them.
 /* global Dygraph, byId, make, fill, sum, largest, formatBytes, formatSeconds, themeColour, swatch, report */
-/* global drawMarks, forecastAt, epochAt, timeTicks, byteTicks */
+/* global formatShare, drawMarks, forecastAt, epochAt, timeTicks, byteTicks */
 /* exported showCharts */
 
 function unpackHost(packed) {
@@ -56,17 +56,25 @@ class MemoryCharts {
       Dygraph.Plotters.linePlotter(plot);
       drawMarks(plot, host);
     };
-    this.stack = new Dygraph(byId("chart"), host.moments.map((moment) => stackedRow(moment, host.layers)), {
-      ...shared(true),
-      labels: ["time", ...host.layers.map(({ account }) => account), "total"],
-      series: { total: { fillGraph: false, strokeWidth: 1, highlightCircleSize: 4, plotter: plotTotal } },
-    });
+    this.stack = new Dygraph(
+      byId("chart"),
+      host.moments.map((moment) => stackedRow(moment, host.layers)),
+      {
+        ...shared(true),
+        labels: ["time", ...host.layers.map(({ account }) => account), "total"],
+        series: { total: { fillGraph: false, strokeWidth: 1, highlightCircleSize: 4, plotter: plotTotal } },
+      },
+    );
     this.cacheTop = Math.max(largest(host.moments.map(({ cache }) => cache)), 1024) * 1.1;
-    this.cache = new Dygraph(byId("cache-chart"), host.moments.map(({ seconds, cache }) => [seconds, cache]), {
-      ...shared(false),
-      labels: ["time", "file_cache"],
-      highlightCircleSize: 3,
-    });
+    this.cache = new Dygraph(
+      byId("cache-chart"),
+      host.moments.map(({ seconds, cache }) => [seconds, cache]),
+      {
+        ...shared(false),
+        labels: ["time", "file_cache"],
+        highlightCircleSize: 3,
+      },
+    );
     this.paint();
     this.reset();
     this.select(null);
@@ -95,7 +103,7 @@ class MemoryCharts {
     const peaks = report.epochs.map(({ peak }) => peak);
     let top = Math.max(host.highest.total, largest(peaks), host.hasForecast ? forecastAt(host, high, 0) : 0, 1024);
     if (host.limit !== null && host.limit < 2 * top) top = Math.max(top, host.limit);
-    this.stack.updateOptions({ dateWindow: [low, high], valueRange: [0, 1.16 * top] });
+    this.stack.updateOptions({ dateWindow: [low, high], valueRange: [0, 1.22 * top] });
     this.cache.updateOptions({ dateWindow: [low, high], valueRange: [0, this.cacheTop] });
     byId("unzoom").hidden = low === 0 && high === this.home();
     byId("to-limit").hidden = !host.hasForecast || !(host.end + host.secondsToLimit > high);
@@ -107,7 +115,14 @@ class MemoryCharts {
     for (const graph of [this.stack, this.cache]) graph.setSelection(row === null ? false : row);
     const epoch = epochAt(moment.seconds);
     const when = `${formatSeconds(moment.seconds)}${epoch ? `, in epoch ${epoch.number}` : ""}`;
-    fill(byId("readout"), make("b", {}, formatBytes(moment.total)), row === null ? " at the highest, " : " at ", when);
+    const ofLimit = this.host.limit !== null && ` · ${formatShare(moment.total, this.host.limit)} of the limit`;
+    fill(
+      byId("readout"),
+      make("b", {}, formatBytes(moment.total)),
+      row === null ? " at the highest, " : " at ",
+      when,
+      ofLimit,
+    );
     fill(byId("cache-now"), formatBytes(moment.cache));
     const entry = ({ index, account }) =>
       make("li", {}, swatch(account), account, make("b", {}, formatBytes(moment.bytes[index])));
@@ -148,7 +163,10 @@ function showCharts() {
   byId("charts").onkeydown = (event) => charts.press(event);
   byId("unzoom").onclick = () => charts.reset();
   byId("to-limit").onclick = () => charts.zoom(0, charts.host.end + 1.25 * charts.host.secondsToLimit);
-  const hosts = fill(byId("host"), report.hosts.map(({ name }) => make("option", {}, name)));
+  const hosts = fill(
+    byId("host"),
+    report.hosts.map(({ name }) => make("option", {}, name)),
+  );
   hosts.hidden = report.hostCount < 2;
   hosts.onchange = () => {
     charts.stack.destroy();
@@ -160,7 +178,8 @@ function showCharts() {
     log: "Epochs are from the job's log; ▾ is an epoch's peak.",
     time: "The run is judged on slices of time.",
   }[report.source];
-  const omitted = report.hostCount > report.hosts.length && ` ${report.hosts.length} of ${report.hostCount} hosts are charted.`;
+  const omitted =
+    report.hostCount > report.hosts.length && ` ${report.hosts.length} of ${report.hostCount} hosts are charted.`;
   fill(byId("chart-hint"), source, " Drag to zoom.", omitted);
   return () => charts.paint();
 }

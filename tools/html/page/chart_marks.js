@@ -22,7 +22,12 @@ function roundStep(least) {
 
 function timeTicks(low, high, pixels) {
   const least = Math.max((high - low) / Math.max(pixels / 70, 2), 0.001);
-  const [unit, name] = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]].find(([size]) => least > size / 2 || size === 1);
+  const [unit, name] = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "min"],
+    [1, "s"],
+  ].find(([size]) => least > size / 2 || size === 1);
   return ticksEvery(roundStep(least / unit) * unit, low, high, (at) => `${Number((at / unit).toFixed(3))} ${name}`);
 }
 
@@ -30,7 +35,8 @@ function byteTicks(low, high, pixels) {
   const least = Math.max((high - low) / Math.max(pixels / 36, 1.5), 1);
   const power = Math.max(Math.floor(Math.log2(high / 2) / 10), 0);
   const unit = 1024 ** power;
-  const label = (at) => (at ? `${Number((at / unit).toFixed(2))} ${["B", "KiB", "MiB", "GiB", "TiB", "PiB"][power]}` : "0");
+  const label = (at) =>
+    at ? `${Number((at / unit).toFixed(2))} ${["B", "KiB", "MiB", "GiB", "TiB", "PiB"][power]}` : "0";
   return ticksEvery(roundStep(least / unit) * unit, low, high, label);
 }
 
@@ -70,7 +76,14 @@ class ChartPen {
 
   upright(seconds, colour, width) {
     const x = Math.round(this.x(seconds)) + 0.5;
-    this.line([[x, this.area.y], [x, this.area.y + this.area.h]], colour, width);
+    this.line(
+      [
+        [x, this.area.y],
+        [x, this.area.y + this.area.h],
+      ],
+      colour,
+      width,
+    );
   }
 
   text(words, x, y, colour, textAlign) {
@@ -88,20 +101,30 @@ function drawEpochs(pen) {
   const visible = report.epochs.filter(({ begin, end }) => end >= low && begin <= high);
   if (visible.length === 0) return;
   const pitch = Math.max((pen.x(visible[visible.length - 1].end) - pen.x(visible[0].begin)) / visible.length, 0.01);
-  const every = pitch >= 9 ? 1 : roundStep(40 / pitch);
-  let free = -Infinity;
-  for (const epoch of visible.filter(({ number }) => number % every === 0)) {
-    pen.upright(epoch.begin, "boundary", 1);
+  const labelPixels = 8 + 7 * String(visible[visible.length - 1].number).length;
+  const every = pitch >= labelPixels ? 1 : roundStep((2 * labelPixels) / pitch);
+  const numbered = visible.filter(({ number }) => number % every === 0);
+  let free = pen.area.x;
+  for (const epoch of pitch >= 9 ? visible : numbered) pen.upright(epoch.begin, "boundary", 1);
+  for (const epoch of numbered) {
     const x = Math.max(pen.x(epoch.begin), pen.area.x) + 3;
     if (x < free) continue;
-    const label = free === -Infinity ? `epoch ${epoch.number}` : String(epoch.number);
-    pen.text(label, x, pen.area.y + 11, "muted", "left");
-    free = x + pen.context.measureText(label).width + 8;
+    if (epoch === numbered[0] && x > free + 44) pen.text("epoch", x - 7, pen.area.y + 11, "muted", "right");
+    pen.text(String(epoch.number), x, pen.area.y + 11, "muted", "left");
+    free = x + labelPixels - 5;
   }
   const tallest = visible.reduce((a, b) => (b.peak > a.peak ? b : a));
   for (const epoch of pitch >= 9 ? visible : [tallest]) {
     const [x, y] = [pen.x(epoch.peakAt), pen.y(epoch.peak) - 1];
-    if (epoch.peak !== null) pen.shape([[x, y], [x - 3.5, y - 6], [x + 3.5, y - 6]], "ink");
+    if (epoch.peak !== null)
+      pen.shape(
+        [
+          [x, y],
+          [x - 3.5, y - 6],
+          [x + 3.5, y - 6],
+        ],
+        "ink",
+      );
   }
 }
 
@@ -112,7 +135,7 @@ function drawForecast(pen, host) {
   pen.shape([at(host.end, 0), at(far, 1), at(far, -1)], "band");
   pen.line([at(host.end, 0), at(far, 0)], "bad", 1.5, [5, 4]);
   const [x, y] = at((host.end + far) / 2, -1);
-  pen.text("forecast", x, Math.min(y + 28, pen.area.y + pen.area.h - 6), "bad", "center");
+  pen.text("forecast", x, Math.min(y + 22, pen.area.y + pen.area.h - 6), "bad", "center");
 }
 
 function drawLimit(pen, host) {
@@ -120,9 +143,16 @@ function drawLimit(pen, host) {
   const [left, right, y] = [pen.area.x, pen.area.x + pen.area.w, pen.y(host.limit)];
   const label = `limit ${formatBytes(host.limit)}`;
   if (y < pen.area.y) {
-    pen.text(`↑ ${label}`, left + 4, pen.area.y + 26, "muted", "left");
+    pen.text(`${label} ↑`, right - 2, pen.area.y + 26, "muted", "right");
   } else {
-    pen.line([[left, y], [right, y]], "bad", 1.5);
+    pen.line(
+      [
+        [left, y],
+        [right, y],
+      ],
+      "bad",
+      1.5,
+    );
     pen.text(label, left + 4, y + 14, "bad", "left");
   }
 }
@@ -134,6 +164,6 @@ function drawMarks(plot, host) {
   drawLimit(pen, host);
   if (report.kill && report.kill.host === host.name) {
     pen.upright(report.kill.seconds, "bad", 2);
-    pen.text(`${report.kill.label} ✕`, pen.x(report.kill.seconds) - 4, pen.area.y + 26, "bad", "right");
+    pen.text(`${report.kill.label} ✕`, pen.x(report.kill.seconds) - 4, pen.area.y + pen.area.h - 8, "bad", "right");
   }
 }

@@ -10,13 +10,16 @@ const MODES = {
 };
 
 function pickRange(one, other) {
-  const mode = view.mode === "peak" ? "grew" : view.mode;
-  choose({ from: Math.min(one, other), to: Math.max(one, other), mode });
+  choose({ from: Math.min(one, other), to: Math.max(one, other) });
 }
 
 function wirePicker() {
   const [from, to] = ["from", "to"].map((id) =>
-    fill(byId(id), report.checkpoints.map(({ name }) => make("option", {}, name))));
+    fill(
+      byId(id),
+      report.checkpoints.map(({ name }) => make("option", {}, name)),
+    ),
+  );
   from.onchange = () => pickRange(from.selectedIndex, Math.min(Math.max(view.to, from.selectedIndex + 1), PEAK - 1));
   to.onchange = () => pickRange(Math.max(Math.min(view.from, to.selectedIndex - 1), 0), to.selectedIndex);
 
@@ -50,11 +53,15 @@ function showPicker() {
   byId("to").selectedIndex = view.to;
   const totals = report.checkpoints.map(({ total }) => total);
   const net = totals[view.to] - totals[view.from];
-  fill(byId("net"), `${formatBytes(totals[view.from])} → ${formatBytes(totals[view.to])} · `,
-    make("b", { "data-bytes": net }, formatSigned(net)), perEpoch(net));
+  fill(
+    byId("net"),
+    `${formatBytes(totals[view.from])} → ${formatBytes(totals[view.to])} · `,
+    make("b", { "data-bytes": net }, formatSigned(net)),
+    perEpoch(net),
+  );
   const handle = (at) => make("i", { style: `left: ${(100 * at) / Math.max(PEAK - 1, 1)}%` });
   fill(byId("floors"), sparkline(totals, view.from, view.to), handle(view.from), handle(view.to));
-  byId("picker").classList.toggle("idle", view.mode === "peak");
+  byId("picker").hidden = view.mode === "peak";
 }
 
 // The end of the widest path: the last line of the user's on it, else its last frame, else its account.
@@ -72,16 +79,24 @@ function showDetail(node, root) {
   const peak = sum(under.map(({ held }) => held[PEAK]));
   const { format, whole } = MODES[view.mode];
   const rate = view.mode === "peak" ? "" : perEpoch(view.mode === "grew" ? node.bytes : -node.bytes);
+  const outlives = series.some((bytes) => bytes !== 0);
+  const floors = `Floors: ${formatBytes(series[view.from])} → ${formatBytes(series[view.to])}. At the peak: ${formatBytes(peak)}.`;
   fill(
     byId("detail"),
-    make("div", {},
+    make(
+      "div",
+      {},
       make("p", { class: "name", title: name }, name),
       make("p", {}, make("b", {}, format(node.bytes)), ` · ${formatShare(node.bytes, root.bytes)} of ${whole}`, rate),
-      sparkline(series, view.from, view.to),
-      make("p", { class: "hint" },
-        `${formatBytes(series[view.from])} → ${formatBytes(series[view.to])}, and ${formatBytes(peak)} at the peak`),
-      make("ul", { class: "legend" }, accounts.slice(0, 3).map((account) => make("li", {}, swatch(account), account)),
-        accounts.length > 3 && make("li", {}, `and ${accounts.length - 3} more`))),
+      outlives && sparkline(series, view.from, view.to),
+      make("p", { class: "hint" }, outlives ? floors : "Nothing of it is held at any floor."),
+      make(
+        "ul",
+        { class: "legend" },
+        accounts.slice(0, 3).map((account) => make("li", {}, swatch(account), account)),
+        accounts.length > 3 && make("li", {}, `and ${accounts.length - 3} more`),
+      ),
+    ),
     sourceLines(frame),
   ).hidden = root.bytes === 0;
 }

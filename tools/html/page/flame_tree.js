@@ -28,6 +28,7 @@ function buildShape() {
       const frame = report.frames[index];
       const kind = frame.own ? "own" : frame.python ? "python" : "native";
       node = childOf(node, index, () => ({ name: frame.name, kind, frame }));
+      if (index === lot.site) node.isSite = true;
     }
     if (lot.note && (!view.hideLibrary || lot.frames.length === 0)) addGroup(lot.note);
     childOf(node, lot.account, () => ({ name: lot.account, kind: "account" })).lots.push(lot);
@@ -62,6 +63,7 @@ function buildTrees() {
 
 const lotsUnder = (node) => node.shape.lots.concat(node.children.flatMap(lotsUnder));
 
-const matchesSearch = (node) => node.shape.depth > 0 && node.shape.name.toLowerCase().includes(view.search.toLowerCase());
+const matchesSearch = (node) =>
+  node.shape.depth > 0 && node.shape.name.toLowerCase().includes(view.search.toLowerCase());
 
 const matchedBytes = (node) => (matchesSearch(node) ? node.bytes : sum(node.children.map(matchedBytes)));

@@ -1,8 +1,9 @@
 // Draws a flame tree, callers at the top, and lets the reader move about in it.
-/* global make, fill, accountColour, view, matchesSearch */
+/* global make, fill, accountColour, codeOf, view, matchesSearch */
 /* exported FlameView */
 
 const ROW_PIXELS = 26;
+const CHARACTER_PIXELS = 7;
 const NARROWEST_PIXELS = 2;
 
 class FlameView {
@@ -30,7 +31,11 @@ class FlameView {
   // The zoom outlives a change of epochs, as far as the new tree has the same frames.
   zoomed() {
     let node = this.root;
-    for (let next = node; next; next = node.children.find(({ shape }) => `${this.zoomedPath}\n`.startsWith(`${shape.path}\n`))) {
+    for (
+      let next = node;
+      next;
+      next = node.children.find(({ shape }) => `${this.zoomedPath}\n`.startsWith(`${shape.path}\n`))
+    ) {
       node = next;
     }
     return node;
@@ -75,21 +80,24 @@ class FlameView {
   box(node, left, width, pixels) {
     const { name, kind, frame, depth } = node.shape;
     const amount = this.formatAmount(node.bytes);
-    const code = frame && frame.source && (frame.source[frame.line - frame.first] || "").trim();
+    // In a narrow box, the file's name would crowd out what tells it from its neighbours.
+    const label = (pixels < CHARACTER_PIXELS * (name.length + 12) && frame && frame.brief) || name;
+    const spare = pixels - CHARACTER_PIXELS * label.length;
     const found = view.search && (matchesSearch(node) ? "found" : "passed");
     const box = make(
       "div",
       {
-        class: `frame ${kind} ${found}`,
+        class: `frame ${kind} ${found} ${node.shape.isSite ? "site" : ""}`,
+        title: `${name}\n${amount}`,
         role: "treeitem",
         "aria-level": depth + 1,
         "aria-label": `${name}, ${amount}`,
         "data-bytes": node.bytes,
         style: `left: ${100 * left}%; width: ${100 * width}%; top: ${depth * ROW_PIXELS}px`,
       },
-      pixels > 36 && make("span", {}, name),
-      pixels > 420 && code && make("code", {}, code),
-      pixels > 150 && make("b", {}, amount),
+      pixels > 36 && make("span", {}, label),
+      spare > 190 && codeOf(frame) && make("code", {}, codeOf(frame)),
+      (spare > 90 || pixels > 260) && make("b", {}, amount),
     );
     if (kind === "account") box.style.setProperty("--account", accountColour(name));
     return box;

@@ -1,6 +1,6 @@
 // Amounts in words, and small pieces of the page. The job's text only ever becomes text nodes.
 /* exported byId, make, fill, formatBytes, formatSigned, formatSeconds, formatShare, themeColour, accountColour */
-/* exported swatch, sparkline, sourceLines, sum, largest */
+/* exported swatch, sparkline, codeOf, sourceLines, sum, largest */
 
 const byId = (id) => document.getElementById(id);
 
@@ -30,7 +30,12 @@ function formatBytes(bytes) {
 const formatSigned = (bytes) => (bytes > 0 ? "+" : "") + formatBytes(bytes);
 
 function formatSeconds(seconds) {
-  const scales = [[2 * 86400, 86400, "days"], [6000, 3600, "h"], [100, 60, "min"], [-Infinity, 1, "s"]];
+  const scales = [
+    [2 * 86400, 86400, "days"],
+    [6000, 3600, "h"],
+    [100, 60, "min"],
+    [-Infinity, 1, "s"],
+  ];
   const [, unit, name] = scales.find(([least]) => seconds >= least);
   return `${Number((seconds / unit).toPrecision(3))} ${name}`;
 }
@@ -76,6 +81,8 @@ function sparkline(values, from, to) {
   );
   return chart;
 }
+
+const codeOf = (frame) => ((frame && frame.source && frame.source[frame.line - frame.first]) || "").trim();
 
 // A frame's line among its neighbours, without the indent that they share.
 function sourceLines(frame) {

@@ -16,7 +16,7 @@ const lots = report.lots.map(([account, isWorkers, frames, site, note, steps]) =
 const view = {
   from: report.period[0],
   to: report.period[1],
-  mode: report.verdict === "growing" || report.findings.some(({ kind }) => /step|plateau/.test(kind)) ? "grew" : "peak",
+  mode: report.findings.some(({ kind }) => kind === "peak") && report.verdict !== "growing" ? "peak" : "grew",
   hideLibrary: true,
   hideNative: false,
   search: "",

@@ -22,8 +22,15 @@ function findingCard(finding, isOpen) {
   const card = make(
     "details",
     { class: `card finding ${finding.growing ? "growing" : ""}` },
-    make("summary", {}, make("b", {}, finding.amount), " ", finding.cause, isHarmless && " (not a leak)",
-      site && make("code", {}, site.name)),
+    make(
+      "summary",
+      {},
+      make("b", {}, finding.amount),
+      " ",
+      finding.cause,
+      isHarmless && " (not a leak)",
+      site && make("code", {}, site.name),
+    ),
     link,
     sourceLines(site),
     make("p", {}, finding.evidence),
@@ -40,7 +47,10 @@ function showSummary() {
   fill(byId("when"), `${started} · ${formatSeconds(report.seconds)}`);
   fill(byId("verdict"), report.verdict).className = report.verdict;
   fill(byId("headline"), report.headline);
-  fill(byId("outlook"), report.outlook.map((sentence) => make("p", {}, sentence)));
+  fill(
+    byId("outlook"),
+    report.outlook.map((sentence) => make("p", {}, sentence)),
+  );
   const notes = report.notices.map((notice) => make("li", {}, notice));
   fill(
     byId("findings"),

@@ -1,13 +1,13 @@
 // The sites, the processes, and the text report's own tables.
 /* global byId, make, fill, sum, largest, formatBytes, formatSigned, sparkline, swatch, showSite */
-/* global report, lots, view, PEAK, onChange, heldSeries */
+/* global codeOf, report, lots, view, PEAK, onChange, heldSeries */
 /* exported showSites, showProcesses, showTables */
 
 function groupSites() {
   const sites = new Map();
   for (const lot of lots) {
     const frame = report.frames[lot.site];
-    const name = frame ? frame.name : lot.note || "(no line)";
+    const name = frame ? frame.name : lot.note || "no single line";
     const account = lot.account + (lot.isWorkers ? ", workers" : "");
     const key = `${name}\n${account}`;
     if (!sites.has(key)) sites.set(key, { frame, name, account, lots: [] });
@@ -29,13 +29,24 @@ const SITE_COLUMNS = [
 ];
 
 function siteRow(site) {
-  const name = make(site.frame ? "button" : "span", { class: site.frame ? "place" : "", title: site.name }, site.name);
+  const name = make(
+    site.frame ? "button" : "span",
+    { class: "place", title: site.name },
+    site.name,
+    make("code", {}, codeOf(site.frame)),
+  );
   if (site.frame) name.onclick = () => showSite(site.frame, view.mode);
   const amounts = SITE_COLUMNS.filter(({ format }) => format).map(({ value, format }) =>
-    make("td", { class: "r", "data-bytes": value(site) }, format(value(site))));
-  return make("tr", {}, make("td", { class: "long" }, name),
-    make("td", {}, swatch(site.lots[0].account), site.account), amounts,
-    make("td", {}, sparkline(site.series, view.from, view.to)));
+    make("td", { class: "r", "data-bytes": value(site) }, format(value(site))),
+  );
+  return make(
+    "tr",
+    {},
+    make("td", { class: "long" }, name),
+    make("td", {}, swatch(site.lots[0].account), site.account),
+    amounts,
+    make("td", {}, sparkline(site.series, view.from, view.to)),
+  );
 }
 
 function showSites() {
@@ -44,12 +55,17 @@ function showSites() {
   let shown = 10;
   const body = make("tbody", {});
   const headings = SITE_COLUMNS.map(({ title, format }) =>
-    make("th", { class: format ? "r" : "", scope: "col" }, make("button", { type: "button" }, title)));
+    make("th", { class: format ? "r" : "", scope: "col" }, make("button", { type: "button" }, title)),
+  );
   const draw = () => {
     const { column, sign } = sorting;
-    sites.sort((a, b) => sign * ((column.value(a) > column.value(b)) - (column.value(a) < column.value(b))));
+    const compare = (a, b) => (a > b) - (a < b);
+    sites.sort((a, b) => sign * compare(column.value(a), column.value(b)) || b.peak - a.peak);
     headings.forEach((heading, index) => {
-      heading.setAttribute("aria-sort", SITE_COLUMNS[index] !== column ? "none" : sign > 0 ? "ascending" : "descending");
+      heading.setAttribute(
+        "aria-sort",
+        SITE_COLUMNS[index] !== column ? "none" : sign > 0 ? "ascending" : "descending",
+      );
     });
     fill(body, sites.slice(0, shown).map(siteRow));
     fill(byId("more-sites"), `Show more (${sites.length - shown} left)`).hidden = shown >= sites.length;
@@ -72,30 +88,70 @@ function showSites() {
 
 function showProcesses() {
   const widest = Math.max(largest(report.processes.map(({ rss }) => rss)), 1);
-  const meter = (bytes, kind) => make("td", { class: "r" }, bytes === null ? "not read" : formatBytes(bytes),
-    make("span", { class: `meter ${kind}` }, make("i", { style: `width: ${Math.min((100 * bytes) / widest, 100)}%` })));
+  const meter = (bytes, kind) =>
+    make(
+      "td",
+      { class: "r" },
+      bytes === null ? "not read" : formatBytes(bytes),
+      make(
+        "span",
+        { class: `meter ${kind}` },
+        make("i", { style: `width: ${Math.min((100 * bytes) / widest, 100)}%` }),
+      ),
+    );
   const rows = report.processes.flatMap((process) => {
     const indent = { class: "long", style: `padding-left: ${Math.min(process.depth, 8) * 14}px` };
     const role = `${process.rank === null ? "" : `rank ${process.rank} `}${process.role}`;
-    const name = make("td", { ...indent, title: process.what }, process.depth > 0 && "└ ", make("b", {}, role),
-      ` ${process.pid} `, process.signal !== null && make("em", {}, `signal ${process.signal} `),
-      make("code", {}, process.what));
+    const name = make(
+      "td",
+      { ...indent, title: process.what },
+      process.depth > 0 && "└ ",
+      make("b", {}, role),
+      ` ${process.pid} `,
+      process.signal !== null && make("em", {}, `signal ${process.signal} `),
+      make("code", {}, process.what),
+    );
     return [
       make("tr", {}, name, meter(process.rss, "rss"), meter(process.pss, "pss")),
-      process.alike > 0 && make("tr", { class: "hint" }, make("td", { ...indent, colspan: 3 }, `└ and ${process.alike} more like it`)),
+      process.alike > 0 &&
+        make("tr", { class: "hint" }, make("td", { ...indent, colspan: 3 }, `└ and ${process.alike} more like it`)),
     ];
   });
-  const heading = make("tr", {}, make("th", {}, "Process"), ["RSS", "PSS"].map((name) => make("th", { class: "r" }, name)));
+  const heading = make(
+    "tr",
+    {},
+    make("th", {}, "Process"),
+    ["RSS", "PSS"].map((name) => make("th", { class: "r" }, name)),
+  );
   fill(byId("processes"), make("thead", {}, heading), make("tbody", {}, rows));
-  fill(byId("processes-note"), `${report.processCount} in all, each at its highest. PSS divides a shared page among its sharers.`);
+  fill(
+    byId("processes-note"),
+    `${report.processCount} in all, each when its PSS was highest. PSS splits shared pages fairly.`,
+  );
   fill(byId("rss-note"), report.rssNote && `At the peak, ${report.rssNote.replace(/`/g, "")}`);
 }
 
 function showTables() {
-  fill(byId("tables"), report.tables.map(({ title, alignment, rows }) => {
-    const cells = (row, tag) => make("tr", {}, row.map((text, index) => make(tag, { class: alignment[index] }, text)));
-    const table = make("table", {}, make("thead", {}, cells(rows[0], "th")),
-      make("tbody", {}, rows.slice(1).map((row) => cells(row, "td"))));
-    return make("details", {}, make("summary", {}, title), make("div", { class: "scroll", tabindex: 0 }, table));
-  })).hidden = report.tables.length === 0;
+  fill(
+    byId("tables"),
+    report.tables.map(({ title, alignment, rows }) => {
+      const cells = (row, tag) =>
+        make(
+          "tr",
+          {},
+          row.map((text, index) => make(tag, { class: alignment[index] }, text)),
+        );
+      const table = make(
+        "table",
+        {},
+        make("thead", {}, cells(rows[0], "th")),
+        make(
+          "tbody",
+          {},
+          rows.slice(1).map((row) => cells(row, "td")),
+        ),
+      );
+      return make("details", {}, make("summary", {}, title), make("div", { class: "scroll", tabindex: 0 }, table));
+    }),
+  ).hidden = report.tables.length === 0;
 }

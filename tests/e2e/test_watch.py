@@ -1,0 +1,166 @@
+"""`watch` and the progress line, in a real pseudo-terminal that is read by a terminal emulator."""
+
+import contextlib
+import fcntl
+import os
+import re
+import select
+import signal
+import struct
+import subprocess
+import termios
+from pathlib import Path
+
+import pyte
+import pytest
+from harness import MEMCREEP, PYTHON, TIMEOUT, environment, memcreep, record, script, wait_until
+
+# It grows for eight epochs, and then waits for its input to be closed.
+JOB = """
+    import ctypes, os, sys, time
+    kept = []
+    def grow():
+        kept.append(b"x" * (8 << 20))
+    grow.__code__ = grow.__code__.replace(co_filename="\\x1b]0;owned\\x07.py")
+    if os.fork() == 0:
+        sys.stdin.read()
+        os._exit(0)
+    for epoch in range(1, 10):
+        ctypes.CDLL(None).memcreep_shim_mark_epoch(ctypes.c_longlong(epoch))
+        grow()
+        time.sleep(0.15)
+    sys.stdin.read()
+    os.wait()
+"""
+
+
+@pytest.fixture
+def job():
+    command = [MEMCREEP, "run", "-o", "recording", "--", PYTHON, script(JOB)]
+    with subprocess.Popen(command, env=environment(), stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        wait_until(lambda: list(Path().glob("recording/*.journal")))
+        yield process
+
+
+class Terminal:
+    def __init__(self, *arguments, term="linux"):
+        self.master, self.slave = os.openpty()
+        self.screen = pyte.Screen(100, 30)
+        self.stream = pyte.ByteStream(self.screen)
+        self.raw = b""
+        self.resize(100, 30)
+        clean = {name: value for name, value in environment(TERM=term).items() if name not in ("LINES", "COLUMNS")}
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), self.slave)
+        self.process = subprocess.Popen(["setsid", "--ctty", MEMCREEP, *arguments], env=clean, **streams)
+
+    def resize(self, columns, rows):
+        self.screen.resize(rows, columns)
+        fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+
+    def text(self):
+        while select.select([self.master], [], [], 0.05)[0]:
+            self.raw += (data := os.read(self.master, 65536))
+            self.stream.feed(data)
+        return "\n".join(self.screen.display)
+
+    def expect(self, pattern):
+        try:
+            wait_until(lambda: re.search(pattern, self.text(), re.MULTILINE))
+        except AssertionError:
+            pytest.fail(f"no {pattern!r} in\n{self.text()}")
+
+    def status(self):
+        wait_until(lambda: self.text() and self.process.poll() is not None)
+        self.text()
+        return self.process.returncode
+
+    def echoes(self):
+        return bool(termios.tcgetattr(self.slave)[3] & termios.ECHO)
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+        os.close(self.master)
+        os.close(self.slave)
+
+
+def terminal(*arguments, **options):
+    return contextlib.closing(Terminal(*arguments, **options))
+
+
+def test_the_view_survives_resizing_and_quits(job):
+    with terminal("watch", "--limit", "200MiB") as shown:
+        shown.expect(r"^memcreep .*epoch 9")
+        shown.expect(r"^GROWING +\+8\.\d ± ")
+        shown.expect(r"^\d\d\.\d MiB of 200 MiB █+░+ +[34]\d%$")
+        shown.expect(r"^ +0 .*███$")
+        shown.expect(r"MiB per epoch +heap leak, main process +\\x1b\]0;owned")
+        shown.expect(r"2 processes *\n *\d+ .* /usr/bin/python3 .*\n *\d+ .* forked at job.py")
+        assert shown.screen.title == ""
+        for columns, rows in [(40, 12), (3, 2), (150, 50)]:
+            shown.resize(columns, rows)
+            shown.expect(r"\Amem\n" if columns == 3 else rf"^(?=.{{{columns}}}$)\d.* of 200 MiB █+░+ +\d\d%$")
+        assert not shown.echoes()
+        os.write(shown.master, b"q")
+        assert (shown.status(), shown.echoes()) == (0, True)
+    assert job.poll() is None
+
+
+def test_ctrl_c_gives_the_terminal_back(job):
+    with terminal("watch", "recording", term="xterm-256color") as shown:
+        shown.expect("q quits")
+        os.write(shown.master, b"\x03")
+        assert (shown.status(), shown.echoes()) == (-signal.SIGINT, True)
+        assert b"\x1b[?1049l" in shown.raw
+
+
+def test_it_ends_with_the_job(job):
+    with terminal("watch", "recording") as shown:
+        shown.expect("epoch 9")
+        job.stdin.close()
+        assert (shown.status(), shown.echoes()) == (0, True)
+        assert "Full report: memcreep report recording" in shown.text()
+
+
+def test_plain_lines_in_a_pipe(job):
+    command = [MEMCREEP, "watch", "recording", "--interval", "1"]
+    with subprocess.Popen(command, env=environment(), stdout=subprocess.PIPE, text=True) as watch:
+        line = next(line for line in watch.stdout if "epoch 9" in line)
+        job.stdin.close()
+        rest = watch.stdout.read()
+    assert re.fullmatch(r".* s, epoch 9: .* MiB of .* in 2 processes, growing \+8.* per epoch, most at .*\n", line)
+    assert "\x1b" not in line + rest
+    assert (watch.returncode, "The job has ended." in rest) == (0, True)
+
+
+@pytest.mark.parametrize("term", ["dumb", "no-such-terminal"])
+def test_plain_lines_on_a_terminal_that_cannot_draw(job, term):
+    with terminal("watch", "recording", term=term) as shown:
+        shown.expect(r"^\d.* s.*: ")
+        assert b"\x1b" not in shown.raw
+
+
+def test_no_recording():
+    assert "there is no recording here" in memcreep("watch", status=2).stderr
+
+
+def test_a_slow_step_shows_progress_on_a_terminal_only():
+    record("true")
+    # A collector that does not finish is one that keeps its lock.
+    Path("recording/ledgers-elsewhere-1").mkdir()
+    lock = os.open("recording/ledgers-elsewhere-1", os.O_RDONLY)
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    piped = subprocess.Popen([MEMCREEP, "report", "-o", "piped.txt"], stderr=subprocess.PIPE)
+    with terminal("report") as shown:
+        shown.expect(r"^memcreep: waiting for the collector to finish\.\.\. [2-5] s")
+        os.close(lock)
+        assert shown.status() == 0
+        assert shown.text().startswith("INCONCLUSIVE")
+    assert piped.communicate(timeout=TIMEOUT) == (None, b"")
+
+
+@pytest.mark.parametrize("words", ["report --format html", "export --format pprof"])
+def test_what_is_not_for_a_terminal_is_not_printed_there(words):
+    with terminal(*words.split()) as shown:
+        assert shown.status() == 2
+        assert "Name a file" in shown.text()
