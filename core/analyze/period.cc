@@ -68,7 +68,9 @@ std::vector<Checkpoint> Checkpoints(const Report& report) {
   for (const Epoch& epoch : report.epochs) {
     if (epoch.floor) checkpoints.push_back(EndOfEpoch(report, epoch));
   }
-  if (report.ending.held) {
+  // A job may have gone on after the kill of a worker.
+  const Balance* latest = checkpoints.back().balance;
+  if (report.ending.held && (latest == nullptr || latest->seconds <= report.ending.held->seconds)) {
     checkpoints.push_back({report.ending.kind == EndingKind::kUnknown ? "the end" : "the kill", &*report.ending.held});
   } else if (report.ending.kind == EndingKind::kRunning && report.last) {
     checkpoints.push_back({"now", &*report.last});

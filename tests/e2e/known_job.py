@@ -18,7 +18,10 @@ SOURCE = """
         early.append(b"w" * (36 * MIB))  # shrinks
 
     def spike():
-        big = b"p" * (160 * MIB)  # spikes
+        big = []
+        for _ in range(20):
+            big.append(b"p" * (8 * MIB))
+        shim.memcreep_shim_mark_phase(b"validation")
         time.sleep(1.5)
 
     def through_library():
@@ -50,7 +53,7 @@ HOSTILE_SOURCE = f"""
         return grow
 
     names = {[MARKUP, FORMULA, ESCAPES]!r}
-    growers = [named(name, name) for name in names] + [named("latin", os.fsdecode(b"caf\\xe9.py"))]
+    growers = [named(name, "./" + name) for name in names] + [named("latin", os.fsdecode(b"caf\\xe9.py"))]
     for epoch in range(1, 9):
         shim.memcreep_shim_mark_epoch(ctypes.c_longlong(epoch))
         shim.memcreep_shim_mark_phase((names[epoch % 3].encode(), b'a,"b" \\xff')[epoch == 7])
@@ -76,6 +79,14 @@ def record_hostile(directory):
 def floor(result, number):
     (epoch,) = [epoch for epoch in result["epochs"] if epoch["number"] == number]
     return epoch["floor"]
+
+
+def spike_at_peak(result):
+    """What the JSON report blames on `spike`. Its last block may have been read while it was being filled."""
+    holder = result["peak"]["holders"][0]
+    assert holder["site"]["function"] == "spike"
+    assert 150 <= mebibytes(holder["bytes"]) <= 161
+    return mebibytes(holder["bytes"])
 
 
 def mebibytes(amount):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import execute, marked_line, memcreep, report
-from known_job import FORMULA, MARKUP, floor, mebibytes, record_hostile, record_known
+from known_job import FORMULA, MARKUP, floor, mebibytes, record_hostile, record_known, spike_at_peak
 
 
 @pytest.fixture(scope="module")
@@ -49,10 +49,10 @@ def test_pprof_agrees_with_the_report(known):
     assert pprof(export(recording, "pprof", "--at", "peak"), "inuse_space")[0] == result["peak"]["total"]
 
 
-@pytest.mark.parametrize(
-    ("flags", "expected"), [((), [64, 40, 0]), (("--at", "4-8"), [32, 0, 0]), (("--at", "peak"), [56, 40, 160])]
-)
-def test_folded_stacks(known, flags, expected):
+@pytest.mark.parametrize("when", [None, "4-8", "peak"])
+def test_folded_stacks(known, when):
+    flags = ("--at", when) if when else ()
+    expected = {None: [64, 40, 0], "4-8": [32, 0, 0], "peak": [56, 40, spike_at_peak(known[1])]}[when]
     lines = [line.rpartition(" ") for line in export(known[0], "folded", *flags).read_text().splitlines()]
     assert all(int(count) > 0 for _, _, count in lines)
     sums = [sum(int(n) for stack, _, n in lines if f" in {name};" in stack) for name in ("steady", "jump", "spike")]
@@ -91,11 +91,13 @@ def test_the_trace_keeps_to_the_trace_event_format(known):
 
 @pytest.mark.parametrize(
     ("when", "function", "held", "change"),
-    [("4", "jump", 40, 40), ("peak", "spike", 160, 160), ("all", "steady", 64, 56), ("3..5", "jump", 40, 40)],
+    [("4", "jump", 40, 40), ("peak", "spike", None, None), ("all", "steady", 64, 56), ("3..5", "jump", 40, 40)],
 )
 def test_top_sites(known, when, function, held, change):
     listing = report(known[0], "--sites", when, "--top", "2")
     top = listing["sites"][0]
+    if when == "peak":
+        held = change = spike_at_peak(known[1])
     assert (top["site"]["function"], mebibytes(top["bytes"]), mebibytes(top["change"])) == (function, held, change)
     parts = [*listing["sites"], listing["others"]]
     assert len(parts) == 3

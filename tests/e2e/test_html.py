@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from browser import open_browser
 from harness import BUILD, MIB, PYTHON, execute, marked_line, memcreep, record, script
-from known_job import FORMULA, MARKUP, floor, mebibytes, record_hostile, record_known
+from known_job import FORMULA, MARKUP, floor, mebibytes, record_hostile, record_known, spike_at_peak
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.select import Select
 
@@ -111,7 +111,7 @@ def test_the_peak_has_its_own_flame_graph(page, known):
     assert page.frames("in spike") == 0
     page["[data-mode=peak]"].click()
     assert page["#flame-title"].text.endswith("the peak in epoch 7")
-    assert mebibytes(page.frames("in spike")) == 160
+    assert mebibytes(page.frames("in spike")) == spike_at_peak(known[1])
 
 
 def test_switches_and_search(page, known):
@@ -152,7 +152,7 @@ def test_the_chart_follows_the_mouse(page, known):
     ActionChains(page.driver).click_and_hold().move_by_offset(60, 0).move_by_offset(60, 0).release().perform()
     assert page["#unzoom"].is_displayed()
     assert "file_cache" not in page["#legend"].text
-    assert page["#cache-now"].text.endswith("MiB")
+    assert page["#cache-now"].text.endswith("B")
 
 
 def test_sites_sort_and_follow_the_epochs(page, known):

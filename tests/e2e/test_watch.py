@@ -92,14 +92,14 @@ def test_the_view_survives_resizing_and_quits(job):
     with terminal("watch", "--limit", "200MiB") as shown:
         shown.expect(r"^memcreep .*epoch 9")
         shown.expect(r"^GROWING +\+8\.\d ± ")
-        shown.expect(r"^\d\d\.\d MiB of 200 MiB █+░+ +[34]\d%$")
+        shown.expect(r"^\d\d\.\d MiB of 200 MiB █+░+ +[34]\d% $")
         shown.expect(r"^ +0 .*███$")
         shown.expect(r"MiB per epoch +heap leak, main process +\\x1b\]0;owned")
-        shown.expect(r"2 processes *\n *\d+ .* /usr/bin/python3 .*\n *\d+ .* forked at job.py")
+        shown.expect(r"2 processes *\n *\d+ .*iB   /usr/bin/python3 .*\n *\d+ .*B     \S")
         assert shown.screen.title == ""
         for columns, rows in [(40, 12), (3, 2), (150, 50)]:
             shown.resize(columns, rows)
-            shown.expect(r"\Amem\n" if columns == 3 else rf"^(?=.{{{columns}}}$)\d.* of 200 MiB █+░+ +\d\d%$")
+            shown.expect(r"\Amem\n" if columns == 3 else rf"^(?=.{{{columns}}}$)\d.* of 200 MiB █+░+ +\d\d% $")
         assert not shown.echoes()
         os.write(shown.master, b"q")
         assert (shown.status(), shown.echoes()) == (0, True)
@@ -130,7 +130,7 @@ def test_plain_lines_in_a_pipe(job):
         rest = watch.stdout.read()
     assert re.fullmatch(r".* s, epoch 9: .* MiB of .* in 2 processes, growing \+8.* per epoch, most at .*\n", line)
     assert "\x1b" not in line + rest
-    assert (watch.returncode, "The job has ended." in rest) == (0, True)
+    assert (watch.returncode, "The job is not running." in rest) == (0, True)
 
 
 @pytest.mark.parametrize("term", ["dumb", "no-such-terminal"])

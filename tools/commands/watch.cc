@@ -23,13 +23,13 @@ bool IsRunning(const absl::StatusOr<Report>& report) {
   return report.ok() && report->ending.kind == EndingKind::kRunning;
 }
 
-// A job that was started a moment ago may not have made its recording yet.
+// A job that was started a moment ago may not have made its recording, or its first ledger, yet.
 absl::StatusOr<Report> FirstLook(const WatchOptions& options) {
   for (const int64_t deadline = MonotonicNs() + 2 * kSecond;; usleep(kPollNs / 1000)) {
     const absl::StatusOr<fs::path> directory =
         options.directory.empty() ? NewestRecording(".") : absl::StatusOr<fs::path>(options.directory);
-    absl::StatusOr<Report> report = directory.ok() ? ReadReport({*directory}, options.question) : directory.status();
-    if ((report.ok() && !report->processes.empty()) || MonotonicNs() > deadline) return report;
+    absl::StatusOr<Report> report = directory.ok() ? OpenReport({*directory}, options.question) : directory.status();
+    if ((report.ok() && report->ending.kind != EndingKind::kUnknown) || MonotonicNs() > deadline) return report;
   }
 }
 
@@ -72,14 +72,14 @@ std::optional<int> Follow(Report report, const WatchOptions& options) {
 
 int Watch(const WatchOptions& options) {
   absl::StatusOr<Report> report = FirstLook(options);
-  if (!report.ok()) return Fail(report.status());
-  const fs::path directory = report->recording;
-  if (IsRunning(report)) {
+  // Between two processes a job can seem to have ended. A second look waits for its collector, and settles that.
+  while (IsRunning(report)) {
+    const fs::path directory = report->recording;
     if (const std::optional<int> status = Follow(*std::move(report), options)) return *status;
+    report = OpenReport({directory}, options.question);
   }
-  report = OpenReport({directory}, options.question);
   if (!report.ok()) return Fail(report.status());
-  return Emit("The job has ended.\n\n" + RenderSummary(*report, StyleFor(STDOUT_FILENO)), "");
+  return Emit("The job is not running.\n\n" + RenderSummary(*report, StyleFor(STDOUT_FILENO)), "");
 }
 
 Action DefineWatch(Flags& flags) {

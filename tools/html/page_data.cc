@@ -180,7 +180,9 @@ Json PageKill(const Report& report) {
   if (!ending.victim || ending.kind == EndingKind::kUnknown) return {};
   return {{"seconds", ToMilliseconds(ending.seconds)},
           {"host", Clipped(report.groups[report.processes[*ending.victim].group].host)},
-          {"label", ending.confidence.empty() ? "killed" : "out of memory"}};
+          {"label", ending.confidence.empty()          ? "killed"
+                    : ending.confidence == "confirmed" ? "out of memory"
+                                                       : "likely out of memory"}};
 }
 
 }  // namespace

@@ -57,15 +57,15 @@ Screen::~Screen() {
 }
 
 void Screen::Show(const Report& report) {
-  erase();
-  int row = 0;
-  for (const ViewLine& line : LayOutView(report, COLS, LINES)) {
-    // Inserting pushes what is too long off the edge, where adding would wrap it.
-    for (auto span = line.rbegin(); span != line.rend(); ++span) {
-      attrset(AttributesOf(span->tone));
-      mvinsstr(row, 0, span->text.c_str());
+  const std::vector<ViewLine> lines = LayOutView(report, COLS, LINES);
+  for (size_t row = 0; move(static_cast<int>(row), 0) == OK; ++row) {
+    // This also erases what wrapped from a line that was too long.
+    clrtobot();
+    if (row == lines.size()) break;
+    for (const ViewSpan& span : lines[row]) {
+      attrset(AttributesOf(span.tone));
+      if (addstr(span.text.c_str()) != OK) break;
     }
-    ++row;
   }
   refresh();
 }

@@ -70,9 +70,11 @@ TEST_CASE("periods are read as people type them") {
     CHECK_FALSE(ChoosePeriod(report, wrong).ok());
 }
 
-TEST_CASE("the whole run of a killed job ends at the kill") {
+TEST_CASE("the whole run of a killed job ends at the kill, unless it went on") {
   Report report = LargeReport(20, 3);
-  report.ending = {.kind = EndingKind::kOomKilled, .held = report.peak};
+  report.ending = {.kind = EndingKind::kOomKilled, .held = report.epochs[5].peak};
+  CHECK(WholeRun(report).to.name == "epoch 20");
+  report.ending.held = report.epochs.back().floor;
   CHECK(WholeRun(report).to.name == "the kill");
   const SiteChange top = RankSites(report, WholeRun(report), 1).sites.at(0);
   CHECK(top.lot.stack == 1);

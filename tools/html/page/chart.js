@@ -34,7 +34,7 @@ class MemoryCharts {
   constructor(host) {
     this.host = host;
     this.row = null;
-    const shared = (showsTime) => ({
+    const shared = (showsTime, ticker) => ({
       legend: "never",
       rightGap: 0,
       fillGraph: true,
@@ -43,14 +43,18 @@ class MemoryCharts {
       highlightCircleSize: 0,
       axes: {
         x: { ticker: timeTicks, drawGrid: false, drawAxis: showsTime },
-        y: { ticker: byteTicks, axisLabelWidth: 54 },
+        y: { ticker, axisLabelWidth: 54 },
       },
       axisLabelFontSize: 11,
       highlightCallback: (event, seconds, points, row) => this.select(row),
       unhighlightCallback: () => this.select(null),
       zoomCallback: (low, high) => this.zoom(low, high),
-      // Panning and touch would fight with scrolling the page.
-      interactionModel: { mousedown: Dygraph.defaultInteractionModel.mousedown, dblclick: () => this.reset() },
+      // Touch gestures would fight with scrolling the page.
+      interactionModel: {
+        mousedown: Dygraph.defaultInteractionModel.mousedown,
+        willDestroyContextMyself: true,
+        dblclick: () => this.reset(),
+      },
     });
     const plotTotal = (plot) => {
       Dygraph.Plotters.linePlotter(plot);
@@ -60,17 +64,17 @@ class MemoryCharts {
       byId("chart"),
       host.moments.map((moment) => stackedRow(moment, host.layers)),
       {
-        ...shared(true),
+        ...shared(true, byteTicks),
         labels: ["time", ...host.layers.map(({ account }) => account), "total"],
         series: { total: { fillGraph: false, strokeWidth: 1, highlightCircleSize: 4, plotter: plotTotal } },
       },
     );
-    this.cacheTop = Math.max(largest(host.moments.map(({ cache }) => cache)), 1024) * 1.1;
+    this.mostCache = largest(host.moments.map(({ cache }) => cache));
     this.cache = new Dygraph(
       byId("cache-chart"),
       host.moments.map(({ seconds, cache }) => [seconds, cache]),
       {
-        ...shared(false),
+        ...shared(false, () => [0, this.mostCache].map((v) => ({ v, label: v ? formatBytes(v) : "0" }))),
         labels: ["time", "file_cache"],
         highlightCircleSize: 3,
       },
@@ -104,7 +108,7 @@ class MemoryCharts {
     let top = Math.max(host.highest.total, largest(peaks), host.hasForecast ? forecastAt(host, high, 0) : 0, 1024);
     if (host.limit !== null && host.limit < 2 * top) top = Math.max(top, host.limit);
     this.stack.updateOptions({ dateWindow: [low, high], valueRange: [0, 1.22 * top] });
-    this.cache.updateOptions({ dateWindow: [low, high], valueRange: [0, this.cacheTop] });
+    this.cache.updateOptions({ dateWindow: [low, high], valueRange: [0, 1.2 * this.mostCache + 1] });
     byId("unzoom").hidden = low === 0 && high === this.home();
     byId("to-limit").hidden = !host.hasForecast || !(host.end + host.secondsToLimit > high);
   }
@@ -123,7 +127,7 @@ class MemoryCharts {
       when,
       ofLimit,
     );
-    fill(byId("cache-now"), formatBytes(moment.cache));
+    fill(byId("cache-now"), row === null ? `up to ${formatBytes(this.mostCache)}` : formatBytes(moment.cache));
     const entry = ({ index, account }) =>
       make("li", {}, swatch(account), account, make("b", {}, formatBytes(moment.bytes[index])));
     fill(byId("legend"), this.host.layers.map(entry).reverse());

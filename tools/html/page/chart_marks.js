@@ -108,7 +108,7 @@ function drawEpochs(pen) {
   for (const epoch of pitch >= 9 ? visible : numbered) pen.upright(epoch.begin, "boundary", 1);
   for (const epoch of numbered) {
     const x = Math.max(pen.x(epoch.begin), pen.area.x) + 3;
-    if (x < free) continue;
+    if (x < free || x + labelPixels - 8 > pen.area.x + pen.area.w) continue;
     if (epoch === numbered[0] && x > free + 44) pen.text("epoch", x - 7, pen.area.y + 11, "muted", "right");
     pen.text(String(epoch.number), x, pen.area.y + 11, "muted", "left");
     free = x + labelPixels - 5;
@@ -143,7 +143,13 @@ function drawLimit(pen, host) {
   const [left, right, y] = [pen.area.x, pen.area.x + pen.area.w, pen.y(host.limit)];
   const label = `limit ${formatBytes(host.limit)}`;
   if (y < pen.area.y) {
-    pen.text(`${label} ↑`, right - 2, pen.area.y + 26, "muted", "right");
+    pen.text(
+      `${label} ↑`,
+      report.kill ? left + 4 : right - 2,
+      pen.area.y + 24,
+      "muted",
+      report.kill ? "left" : "right",
+    );
   } else {
     pen.line(
       [
@@ -164,6 +170,6 @@ function drawMarks(plot, host) {
   drawLimit(pen, host);
   if (report.kill && report.kill.host === host.name) {
     pen.upright(report.kill.seconds, "bad", 2);
-    pen.text(`${report.kill.label} ✕`, pen.x(report.kill.seconds) - 4, pen.area.y + pen.area.h - 8, "bad", "right");
+    pen.text(`${report.kill.label} ✕`, pen.x(report.kill.seconds) - 4, pen.area.y + 24, "bad", "right");
   }
 }

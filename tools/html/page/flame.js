@@ -73,14 +73,15 @@ function chiefNode(root) {
 
 function showDetail(node, root) {
   const { name, frame } = node.shape;
-  const under = lotsUnder(node);
+  const under = lotsUnder(node.shape);
   const series = heldSeries(under);
   const accounts = [...new Set(under.map(({ account }) => account))];
   const peak = sum(under.map(({ held }) => held[PEAK]));
   const { format, whole } = MODES[view.mode];
   const rate = view.mode === "peak" ? "" : perEpoch(view.mode === "grew" ? node.bytes : -node.bytes);
   const outlives = series.some((bytes) => bytes !== 0);
-  const floors = `Floors: ${formatBytes(series[view.from])} → ${formatBytes(series[view.to])}. At the peak: ${formatBytes(peak)}.`;
+  const [first, last] = [series[view.from], series[view.to]].map(formatBytes);
+  const floors = `Floors: ${first} → ${last}. At the peak: ${formatBytes(peak)}.`;
   fill(
     byId("detail"),
     make(

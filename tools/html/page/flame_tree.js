@@ -61,7 +61,7 @@ function buildTrees() {
   };
 }
 
-const lotsUnder = (node) => node.shape.lots.concat(node.children.flatMap(lotsUnder));
+const lotsUnder = (shape) => shape.lots.concat([...shape.branches.values()].flatMap(lotsUnder));
 
 const matchesSearch = (node) =>
   node.shape.depth > 0 && node.shape.name.toLowerCase().includes(view.search.toLowerCase());

@@ -6,6 +6,12 @@ const ROW_PIXELS = 26;
 const CHARACTER_PIXELS = 7;
 const NARROWEST_PIXELS = 2;
 
+// For a narrow box: without the file, or a C++ name's parameters, which would crowd out what tells it from others.
+function briefName(frame) {
+  const name = frame.brief || frame.name;
+  return frame.python ? name : name.replace(/(?<=\w)[<(].*[>)]/, "…");
+}
+
 class FlameView {
   // `onPoint` is told of the node under the pointer or in focus, and of null when there is none.
   constructor(element, onPoint) {
@@ -80,8 +86,7 @@ class FlameView {
   box(node, left, width, pixels) {
     const { name, kind, frame, depth } = node.shape;
     const amount = this.formatAmount(node.bytes);
-    // In a narrow box, the file's name would crowd out what tells it from its neighbours.
-    const label = (pixels < CHARACTER_PIXELS * (name.length + 12) && frame && frame.brief) || name;
+    const label = frame && pixels < CHARACTER_PIXELS * (name.length + 12) ? briefName(frame) : name;
     const spare = pixels - CHARACTER_PIXELS * label.length;
     const found = view.search && (matchesSearch(node) ? "found" : "passed");
     const box = make(

@@ -13,10 +13,17 @@ const lots = report.lots.map(([account, isWorkers, frames, site, note, steps]) =
   return { account: report.accounts[account], isWorkers: isWorkers === 1, frames, site, note, held };
 });
 
+// In a healthy job the growth is noise, which a flame graph would stretch to its full width.
+function firstMode() {
+  const kinds = report.findings.map(({ kind }) => kind);
+  if (report.verdict === "growing" || kinds.includes("step") || kinds.includes("plateau")) return "grew";
+  return report.verdict === "healthy" || kinds.includes("peak") ? "peak" : "grew";
+}
+
 const view = {
   from: report.period[0],
   to: report.period[1],
-  mode: report.findings.some(({ kind }) => kind === "peak") && report.verdict !== "growing" ? "peak" : "grew",
+  mode: firstMode(),
   hideLibrary: true,
   hideNative: false,
   search: "",

@@ -7,7 +7,11 @@ function groupSites() {
   const sites = new Map();
   for (const lot of lots) {
     const frame = report.frames[lot.site];
-    const name = frame ? frame.name : lot.note || "no single line";
+    const isCorrection =
+      lot.frames.length === 0 &&
+      ["heap", "python_objects"].includes(lot.account) &&
+      lot.held.some((bytes) => bytes < 0);
+    const name = frame ? frame.name : lot.note || (isCorrection ? "sampling error" : "no single line");
     const account = lot.account + (lot.isWorkers ? ", workers" : "");
     const key = `${name}\n${account}`;
     if (!sites.has(key)) sites.set(key, { frame, name, account, lots: [] });
