@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: install-packages.sh LIST...    Installs what is missing of cmake/packages/LIST.txt and LIST-*.txt.
+# Usage: install-packages.sh LIST...    Installs what is missing of cmake/packages/LIST.txt.
 set -euo pipefail
 lists=$(dirname "$0")/packages
 
@@ -11,7 +11,7 @@ missing=()
 for list in "$@"; do
   while read -r package; do
     [[ $(dpkg-query -W -f '${Status}' "$package" 2>/dev/null) == *"ok installed"* ]] || missing+=("$package")
-  done < <(grep -h -v "^#" "$lists/$list.txt" "$lists/$list"-*.txt 2>/dev/null)
+  done < <(grep -v "^#" "$lists/$list.txt")
 done
 ((${#missing[@]} > 0)) || exit 0
 

@@ -6,7 +6,7 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 environment=${MEMCREEP_INTEGRATIONS_ENV:-${MEMCREEP_BUILD:-$root/build}/integrations}
 
-"$root/cmake/install-packages.sh" test-distributed integrations
+"$root/cmake/install-packages.sh" test integrations
 if [[ ! -x $environment/bin/pytest ]]; then
   if ! command -v micromamba >/dev/null; then
     echo "These tests need micromamba on PATH, to install the frameworks." >&2
