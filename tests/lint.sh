@@ -19,7 +19,7 @@ eslint tools/html/page
 files '*.py' ':!tests' | xargs -0 "$tools/bin/mypy"
 
 # Most of clang-tidy's time goes on the libraries' headers, so it reads each target's sources joined together.
-cmake -S . -B build/tidy -DMEMCREEP_TESTS=ON -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=32 >/dev/null
+cmake -S . -B build/tidy -DMEMCREEP_TESTS=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=32 >/dev/null
 cmake --build build/tidy --target memcreep_generated >/dev/null
 run-clang-tidy -quiet -p build/tidy -j "$(nproc)" -header-filter "^$PWD/(preload|core|tools|tests|examples)/" \
   '^(?!.*(_proto\.dir|\.pb\.cc|/generated/))' | grep -v '^clang-tidy'

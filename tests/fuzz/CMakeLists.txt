@@ -3,7 +3,7 @@ if(NOT MEMCREEP_SANITIZE MATCHES "fuzzer")
   return()
 endif()
 
-# Only what the parsers reach, as a few large files, which compile several times faster.
+# Only what the parsers reach.
 file(GLOB sources CONFIGURE_DEPENDS
   ${PROJECT_SOURCE_DIR}/core/analyze/*.cc ${PROJECT_SOURCE_DIR}/core/base/*.cc ${PROJECT_SOURCE_DIR}/core/gate/*.cc
   ${PROJECT_SOURCE_DIR}/core/recording/*.cc ${PROJECT_SOURCE_DIR}/core/symbolize/*.cc ${PROJECT_SOURCE_DIR}/tools/gate/*.cc)
@@ -11,7 +11,6 @@ foreach(name comparison json markdown phrases ruling table tables terminal text)
   list(APPEND sources ${PROJECT_SOURCE_DIR}/tools/render/${name}.cc)
 endforeach()
 add_library(fuzzed STATIC ${sources} ${PROJECT_SOURCE_DIR}/tools/open_report.cc ${PROJECT_SOURCE_DIR}/preload/epoch_line.cc)
-set_target_properties(fuzzed PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
 # Optimising instrumented code takes longer than a usual fuzzing run.
 target_compile_options(fuzzed PUBLIC -O0)
 target_link_libraries(fuzzed PUBLIC $<TARGET_PROPERTY:memcreep_core,LINK_LIBRARIES> memcreep_journal_proto)
