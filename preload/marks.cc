@@ -67,8 +67,6 @@ void Marks::MarkPeak() {
 }
 
 void Marks::MarkWorkerExit() {
-  const ledger::Header& header = file_.header();
-  if (header.anon_kib_at_fork * 1024 < kPeakMargin || os::NowNs() - header.created_ns < 50 * kMillisecond) return;
   const Holding holding(lock_, 0);
   if (Mark* mark = holding ? Open(MarkKind::kWorkerExit) : nullptr) Publish(*mark, true);
 }

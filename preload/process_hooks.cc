@@ -66,10 +66,19 @@ void InChild() {
     os::Syscall(SYS_madvise, &process, sizeof process, MADV_DONTNEED);
     settings.unwiped_pid = os::Pid();
   }
-  process.birth = {os::Pid(), self.parent, self.fork_stack, self.fork_serial, AnonymousKib()};
+  process.birth = {os::Pid(), self.parent, self.fork_stack, self.fork_serial, AnonymousKib(), os::NowNs()};
+}
+
+// What a forked worker has copied is gone once it ends, perhaps between two ticks.
+bool MayHaveCopiedMuch() {
+  return process.birth.anon_kib >= 48 << 10 && os::NowNs() - process.birth.time_ns >= 50 * os::kMillisecond;
 }
 
 void NoteExit(int status) {
+  if (!settings.started.load(std::memory_order_acquire)) return;
+  // A worker that only reads has had nothing to record so far.
+  const bool is_worth_a_walk = MayHaveCopiedMuch();
+  if (is_worth_a_walk) Enter([](Session&, const Registers&) {});
   Session* session = ExistingSession();
   // A vfork child shares its parent's ledger.
   if (session == nullptr || session->file.header().pid != os::Pid()) return;
@@ -84,7 +93,10 @@ void NoteExit(int status) {
         os::FileIdentity("/") == settings.root) {
       session->file.Note(ledger::kRecordingLost);
     }
-    if (!os::IsKnownUnlocked(settings.place.ledgers.c_str())) return session->marks.MarkWorkerExit();
+    if (!os::IsKnownUnlocked(settings.place.ledgers.c_str())) {
+      if (is_worth_a_walk) session->marks.MarkWorkerExit();
+      return;
+    }
     session->file.Note(ledger::kNoCollector);
     // Nobody will fold this ledger in, and a job can start millions of processes. Only those that tell something stay.
     if (!is_first && header.used[ledger::kMarks] == 0) os::Syscall(SYS_unlinkat, AT_FDCWD, session->file.path(), 0);

@@ -73,6 +73,7 @@ struct Birth {
   ledger::StackId stack;
   uint32_t serial;
   uint64_t anon_kib;
+  uint64_t time_ns;
 };
 
 // Wiped by every kind of fork, raw clone included, so a child can never write to its parent's ledger.

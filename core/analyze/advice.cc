@@ -12,6 +12,7 @@ struct Rule {
   const char* frames;  // Alternatives, separated by |, to find in a library frame's function, file or module.
   const char* advice;
   std::optional<Role> role = std::nullopt;
+  bool innermost_only = false;  // Tensor.tolist() makes Python objects, although libtorch is on its stack.
 };
 
 // The first rule that fits is used. Each cause ends with a rule that fits any stack.
@@ -19,8 +20,7 @@ const std::array kRules = {
     Rule{{Cause::kHeapLeak, Cause::kPythonObjects},
          "torch::profiler|at::RecordFunction|kineto|autograd::profiler|/autograd/profiler|/torch/profiler/",
          "A PyTorch profiler is on, and it keeps every event until it is switched off. Profile a few steps only, as "
-         "with "
-         "torch.profiler.schedule(), or remove it."},
+         "with torch.profiler.schedule(), or remove it."},
     Rule{{Cause::kHeapLeak, Cause::kPythonObjects},
          "/matplotlib/",
          "pyplot keeps every figure until it is closed. Call plt.close(fig) after saving it."},
@@ -82,7 +82,9 @@ const std::array kRules = {
     Rule{{Cause::kCopyOnWrite},
          "/numpy/|libtorch|libc10",
          "Workers write to this array, and each page that they write becomes their own copy. Copy a sample before "
-         "changing it in place."},
+         "changing it in place.",
+         std::nullopt,
+         true},
     Rule{
         {Cause::kCopyOnWrite},
         "",
@@ -135,6 +137,7 @@ bool Mentions(const Frame& frame, const std::vector<std::string>& needles) {
 // Only what the site called counts. A framework that called the site says nothing about what it allocated.
 bool Fits(const Rule& rule, const Stack& stack, const Report& report) {
   const std::vector<std::string> needles = absl::StrSplit(rule.frames, '|');
+  if (rule.innermost_only) return !stack.frames.empty() && Mentions(report.frames[stack.frames[0]], needles);
   const bool stops_at_site = stack.site && report.frames[*stack.site].is_own && !rule.role;
   const auto end = stops_at_site ? std::ranges::find(stack.frames, *stack.site) : stack.frames.end();
   return std::any_of(stack.frames.begin(), end,

@@ -117,7 +117,15 @@ std::optional<Trend> FindGrowth(const Differences& differences, double least_rat
       trend.at = jump.end;
       return trend;
     }
-    if (const Estimate all(differences); all.IsGrowth(least_rate, outside)) return all.As(Trend::kGrowing);
+    if (const Estimate all(differences); all.IsGrowth(least_rate, outside)) {
+      // A quiet start must not dilute the rate that the forecast goes on.
+      const auto start =
+          std::ranges::find_if(differences, [&](const Difference& d) { return d.slope() > all.rate / 4; });
+      const Estimate since({start, differences.end()});
+      const bool was_quiet =
+          start - differences.begin() >= 2 && since.count >= kLeastDifferences && since.deviation < all.deviation / 2;
+      return (was_quiet ? since : all).As(Trend::kGrowing);
+    }
     // A leak in something that runs every few epochs, such as validation.
     if (climbs.stairs.size() >= 3 && !climbs.ever_falls) {
       const Estimate stairs(climbs.stairs);

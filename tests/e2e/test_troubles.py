@@ -43,7 +43,8 @@ except OSError:
 
 
 def messages(stderr):
-    return [line for line in stderr.splitlines() if line.startswith("memcreep:")]
+    """Leaves out the warning that the job will not fit, which is no trouble of memcreep's."""
+    return [line for line in stderr.splitlines() if line.startswith("memcreep:") and "memcreep: warning" not in line]
 
 
 def notices(result):
