@@ -13,7 +13,8 @@ fi
 files() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
 files '*.cc' '*.h' '*.c' | xargs -0 clang-format --dry-run --Werror
 files '*.sh' .ci/run | xargs -0 shellcheck
-eslint tools/html/page
+# Only Debian's own node looks there for the modules of Debian's eslint.
+NODE_PATH=/usr/share/nodejs eslint --format unix tools/html/page
 "$tools/bin/ruff" check
 "$tools/bin/ruff" format --check
 files '*.py' ':!tests' | xargs -0 "$tools/bin/mypy"

@@ -1,6 +1,7 @@
 """Runs the same work bare and under each profiler, interleaved, and prints ratios of CPU time with 95% intervals.
 
-CPU time is that of the whole process tree. This script adopts orphans, so memcreep's collector is counted too.
+The two runs of a pair share one CPU at the same time, so the scheduler interleaves them and a noisy neighbour slows
+both alike. CPU time is that of the whole process tree, with memcreep's collector. `--tools bare` shows the noise.
 """
 
 import argparse
@@ -12,29 +13,36 @@ import shutil
 import statistics
 import subprocess
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 HERE = Path(__file__).resolve().parent
 SET_CHILD_SUBREAPER = 36
 DEEP_BLOCKS = 1_000_000
 STARTS = 1000
-TOOLS = ["memcreep", "heaptrack", "memray", "jemalloc", "jemalloc-prof"]
+TOOLS = ["memcreep", "heaptrack", "memray", "jemalloc-prof"]
 # jemalloc's profiler is compared with jemalloc, and the rest with the bare program.
 BASELINES = {"jemalloc-prof": "jemalloc"}
 ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "MEMCREEP_"))}
 
 
+class Work(NamedTuple):
+    command: list
+    items: int = 0  # Set where the cost is per item rather than a ratio.
+    cpus: int = 1
+
+
 def workloads(options):
-    """Each is a command and, where the cost is per item rather than a ratio, the number of items."""
     programs = options.build / "tests/bench"
     works = {
-        "malloc-1-thread": ([programs / "malloc_pair", 1, 200], None),
-        "malloc-2-threads": ([programs / "malloc_pair", 2, 100], None),
-        "deep-blocks": ([programs / "deep_blocks", DEEP_BLOCKS], DEEP_BLOCKS),
-        "process-start": (["sh", "-c", f"for i in $(seq {STARTS}); do /bin/true; done"], STARTS),
+        "malloc-1-thread": Work([programs / "malloc_pair", 1, 80]),
+        "malloc-2-threads": Work([programs / "malloc_pair", 2, 60], cpus=2),
+        "deep-blocks": Work([programs / "deep_blocks", DEEP_BLOCKS], DEEP_BLOCKS),
+        "process-start": Work(["sh", "-c", f"for i in $(seq {STARTS}); do /bin/true; done"], STARTS),
     }
     for name in ("objects", "torch", "mlp", "cnn", "transformer"):
-        works[name] = ([options.python, HERE / "workloads.py", name], None)
+        works[name] = Work([options.python, HERE / "workloads.py", name])
     return works
 
 
@@ -51,7 +59,7 @@ def wrap(tool, command, options):
     if tool == "heaptrack" and command[0] == "sh":
         return None  # It does not follow children.
     return {
-        "bare": [],
+        "bare": ["env"],
         "memcreep": ["env", f"LD_PRELOAD={options.build}/lib/libmemcreep.so"],
         "heaptrack": ["heaptrack", "-o", "out"],
         "jemalloc": jemalloc,
@@ -59,7 +67,10 @@ def wrap(tool, command, options):
     }[tool] + command
 
 
-def cpu_seconds(command):
+def cpu_seconds(command, cpus):
+    """Runs in a process of its own, which adopts the job's orphans."""
+    ctypes.CDLL(None).prctl(SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    os.sched_setaffinity(0, cpus)
     with tempfile.TemporaryDirectory() as scratch:
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         job = subprocess.Popen([str(word) for word in command], cwd=scratch, env=ENVIRONMENT, **quiet)
@@ -70,8 +81,15 @@ def cpu_seconds(command):
             except ChildProcessError:
                 return seconds
             if pid == job.pid and status != 0:
-                raise SystemExit(f"failed: {command}")
+                raise RuntimeError(f"failed: {command}")
             seconds += usage.ru_utime + usage.ru_stime
+
+
+def race(commands, cpus, turn):
+    """The CPU seconds of two commands that run at once. They take turns at starting first."""
+    order = -1 if turn % 2 else 1
+    with ProcessPoolExecutor(2) as pool:
+        return list(pool.map(cpu_seconds, commands[::order], [cpus] * 2))[::order]
 
 
 def median_with_interval(values):
@@ -81,25 +99,22 @@ def median_with_interval(values):
     return statistics.median(values), medians[50], medians[-50]
 
 
-def measure(command, items, options):
-    commands = {tool: wrap(tool, command, options) for tool in ["bare", *options.tools]}
-    times = {tool: [] for tool, wrapped in commands.items() if wrapped}
-    for turn in range(options.rounds):
-        # The slow profilers differ from bare by far more than the noise, so they need few rounds.
-        for tool in list(times)[:: -1 if turn % 2 else 1]:
-            if tool in ("bare", "memcreep") or turn < math.ceil(options.rounds / 8):
-                times[tool].append(cpu_seconds(commands[tool]))
-    print(f"  bare {statistics.median(times['bare']):.2f} s")
-    for tool, own in times.items():
+def measure(work, options):
+    cpus = sorted(os.sched_getaffinity(0))[-work.cpus :]
+    for tool in options.tools:
         base = BASELINES.get(tool, "bare")
-        if tool == "bare" or base not in times:
+        commands = [wrap(name, work.command, options) for name in (tool, base)]
+        if not all(commands):
             continue
-        pairs = list(zip(own, times[base], strict=False))
-        values = [(a - b) / items * 1e6 if items else a / b for a, b in pairs]
+        # The other profilers differ from bare by far more than the noise, so they need few rounds.
+        rounds = options.rounds if tool in ("bare", "memcreep") else math.ceil(options.rounds / 8)
+        pairs = [race(commands, cpus, turn) for turn in range(rounds)]
+        values = [(own - other) / work.items * 1e6 if work.items else own / other for own, other in pairs]
         middle, low, high = median_with_interval(values)
-        interval = f" ({low:.3f} to {high:.3f})" if len(values) >= 4 else ""
-        unit = "µs more each than" if items else "times"
-        print(f"  {tool:14} {middle:.3f}{interval} {unit} {base}, {len(values)} pairs", flush=True)
+        interval = f" ({low:.3f} to {high:.3f})" if rounds >= 4 else ""
+        unit = "µs more each than" if work.items else "times"
+        seconds = statistics.median(other for _, other in pairs)
+        print(f"  {tool:14} {middle:.3f}{interval} {unit} {base} at {seconds:.2f} s, {rounds} pairs", flush=True)
 
 
 def main():
@@ -111,11 +126,10 @@ def main():
     parser.add_argument("only", nargs="*", help="names of workloads")
     options = parser.parse_args()
     options.python = os.path.abspath(shutil.which(options.python) or options.python)
-    ctypes.CDLL(None).prctl(SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    for name, (command, items) in workloads(options).items():
+    for name, work in workloads(options).items():
         if name in options.only or not options.only:
             print(name, flush=True)
-            measure(command, items, options)
+            measure(work, options)
 
 
 if __name__ == "__main__":
