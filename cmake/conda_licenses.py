@@ -33,7 +33,9 @@ def main(toolchain: Path, output: Path) -> None:
         record = installed[name]
         unpacked = Path(record["extracted_package_dir"])
         # GCC's libraries install their licence, where other packages keep it with their metadata.
-        shutil.copytree(unpacked / ("share/licenses" if name in ("libgcc", "libstdcxx") else "info/licenses"), output / name)
+        shutil.copytree(
+            unpacked / ("share/licenses" if name in ("libgcc", "libstdcxx") else "info/licenses"), output / name
+        )
         index.append(f"{name} {record['version']} (build {record['build']}): {record['license']}")
     (output / "INDEX.txt").write_text("\n".join(index) + "\n")
 

@@ -55,9 +55,8 @@ def watch(name, *command, **options):
 def describe(recording):
     size = sum(path.stat().st_size for path in Path(recording).iterdir() if path.is_file())
     usage = run(MEMCREEP, "report", recording, "--format", "json")
-    print(
-        f"{recording}: {size / 1e6:.1f} MB on disk; its report takes {cpu(usage):.2f} s and {usage.ru_maxrss / 1024:.0f} MiB"
-    )
+    cost = f"{cpu(usage):.2f} s and {usage.ru_maxrss / 1024:.0f} MiB"
+    print(f"{recording}: {size / 1e6:.1f} MB on disk; its report takes {cost}")
 
 
 def shim():
@@ -99,9 +98,8 @@ def large():
 def allocators():
     for name in ("", "libmimalloc.so.2", "libjemalloc.so.2", "libtcmalloc_minimal.so.4"):
         result = watch(f"on-{name}", PYTHON, ROOT / "examples/fragmentation.py", env=os.environ | {"LD_PRELOAD": name})
-        print(
-            f"examples/fragmentation.py on {name or 'glibc'}: {result['growth']['bytes_per_epoch'] / MIB:+.1f} MiB per epoch"
-        )
+        rate = result["growth"]["bytes_per_epoch"] / MIB
+        print(f"examples/fragmentation.py on {name or 'glibc'}: {rate:+.1f} MiB per epoch")
 
 
 if __name__ == "__main__":

@@ -90,9 +90,7 @@ def identity(variables, *wrapper, **options):
     ("variables", "name", "ranks"),
     [
         pytest.param(STEP, "memcreep-slurm-81.3", [5], id="srun"),
-        pytest.param(
-            STEP | {"PMIX_NAMESPACE": "slurm.pmix.81.3"}, "memcreep-slurm-81.3", [5], id="pmix"
-        ),
+        pytest.param(STEP | {"PMIX_NAMESPACE": "slurm.pmix.81.3"}, "memcreep-slurm-81.3", [5], id="pmix"),
         pytest.param({"SLURM_JOB_ID": 81, "SLURM_PROCID": 0}, OWN_NAME, [], id="batch script"),
         pytest.param(STEP | {"SLURM_STEP_NUM_TASKS": 1, "SLURM_PROCID": 0}, OWN_NAME, [], id="one task"),
         pytest.param(STEP | {"SLURM_PTY_PORT": 4000}, "memcreep-slurm-81.3", [5], id="srun from a shell"),
