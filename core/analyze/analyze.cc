@@ -114,6 +114,11 @@ void TellJob(std::vector<Story>& stories, StackCatalog& catalog, Report& report)
     report.why_inconclusive =
         absl::StrCat("a verdict needs ", kLeastFloors + 1, " epochs, or about ", kLeastFloors + 2, " seconds");
   }
+  if (report.diagnosis.is_settling) {
+    report.notices.emplace_back(
+        "The allocator's free memory crept up a little, as it does while a heap settles. A longer run would tell "
+        "whether it goes on.");
+  }
   CompareRanks(report);
   for (const Story& story : stories) {
     if (auto finding = FindOversubscription(story, catalog, report)) {

@@ -57,14 +57,11 @@ class GrowthDoctor {
         least_site_rate_(kLeastSiteRate * scope.threshold_scale()),
         first_(*scope.judged().front()->floor),
         last_(*scope.judged().back()->floor),
-        total_(JudgeTrend(scope.Series([&](const Balance& b) {
-          const Accounts accounts = scope.AccountsOf(b);
-          return accounts.total() - accounts[kMemcreep];
-        }),
-                          least_total_rate_)) {}
+        total_(JudgeTrend(Totals(), least_total_rate_)),
+        is_settling_(total_.shape == Trend::kGrowing && IsOnlySettling()) {}
 
   Diagnosis Diagnose() {
-    Diagnosis diagnosis{.growth = scope_.GrowthOf(total_.rate, total_.error)};
+    Diagnosis diagnosis{.growth = scope_.GrowthOf(total_.rate, total_.error), .is_settling = is_settling_};
     if (total_.shape == Trend::kUnknown) return diagnosis;
     const std::vector<SiteTrend> sites = JudgeSites();
     FindLeaks(sites);
@@ -81,7 +78,24 @@ class GrowthDoctor {
   }
 
  private:
-  bool TotalGrows() const { return total_.shape == Trend::kGrowing; }
+  std::vector<Point> Totals(bool with_slack = true) const {
+    return scope_.Series([&](const Balance& b) {
+      const Accounts accounts = scope_.AccountsOf(b);
+      return accounts.total() - accounts[kMemcreep] - (with_slack ? 0 : accounts[kAllocatorSlack]);
+    });
+  }
+
+  // A sound heap's high-water mark rises now and then and seldom falls, which in a short run can pass for a slope.
+  // So growth that is nearly all slack must be firm, or large.
+  bool IsOnlySettling() const {
+    if (JudgeTrend(Totals(false), least_total_rate_).rate >= total_.rate / 4) return false;
+    const std::vector<Point> totals = Totals();
+    if (totals.back().y - totals.front().y >= totals.back().y / 4) return false;
+    const Trend firm = JudgeTrend(totals, least_total_rate_, 10);
+    return firm.shape != Trend::kGrowing || firm.rate - firm.error < least_total_rate_;
+  }
+
+  bool TotalGrows() const { return total_.shape == Trend::kGrowing && !is_settling_; }
   double Explained() const {
     return std::accumulate(growing_.begin(), growing_.end(), 0.0,
                            [](double sum, const Rated& r) { return sum + r.rate; });
@@ -289,6 +303,7 @@ class GrowthDoctor {
   const Balance& first_;
   const Balance& last_;
   Trend total_;
+  bool is_settling_;
   std::vector<Rated> growing_;
   double slack_rate_ = 0;  // Of fragmentation, beyond the rate that it is ranked by.
 };

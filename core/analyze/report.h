@@ -185,6 +185,7 @@ struct Finding {
 struct Diagnosis {
   Verdict verdict = Verdict::kInconclusive;
   Growth growth;
+  bool is_settling = false;       // The allocator's slack rose, but too little and too unevenly to call it growth.
   std::vector<Finding> findings;  // Most important first.
 };
 

@@ -94,6 +94,18 @@ TEST_CASE("a leak comes before the fragmentation that it causes, but a few pins 
         std::vector{Cause::kFragmentation, Cause::kHeapLeak});
 }
 
+TEST_CASE("slack that ratchets up a little is a heap settling, but steady or large slack is fragmentation") {
+  const auto judge = [](double scale, const std::vector<double>& slack) {
+    const auto series = [&](double epoch) { return scale * slack.at(static_cast<size_t>(epoch) - 1); };
+    return Floors().With(Account::kHeap, Rising(0, 300)).With(Account::kAllocatorSlack, series).Judge();
+  };
+  const std::vector<double> ratchet = {10, 12, 12, 14, 14, 15, 17, 19};
+  CHECK(judge(1, ratchet).verdict == Verdict::kHealthy);
+  CHECK(judge(1, ratchet).is_settling);
+  CHECK(CausesOf(judge(30, ratchet)) == std::vector{Cause::kFragmentation});
+  CHECK(CausesOf(judge(1, {10, 12, 14, 17, 19, 21, 23, 25})) == std::vector{Cause::kFragmentation});
+}
+
 TEST_CASE("advice follows the library's frames, never the names in the user's code") {
   const auto advice = [](const std::string& library) {
     return Floors().With(Account::kHeap, Rising(5), library).Judge().findings.at(0).advice;
