@@ -19,6 +19,9 @@ add_custom_command(OUTPUT ${page_template} DEPENDS html/embed.cmake ${page_files
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=${page_template} -DDYGRAPHS=${MEMCREEP_DYGRAPHS}
     -DLICENCE=${MEMCREEP_DYGRAPHS_LICENCE} -P ${CMAKE_CURRENT_SOURCE_DIR}/html/embed.cmake)
 
+# It is data, which clang-tidy need not have built.
+set_source_files_properties(${page_template} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 memcreep_add_proto(memcreep_pprof_proto export/profile.proto)
 
 # What needs no command line or process of its own, so that unit tests can link it.

@@ -138,6 +138,7 @@ void FindFileCache(const Scope& scope, Diagnosis& diagnosis) {
     all += bytes;
   }
   std::vector<File> files;
+  files.reserve(by_path.size());
   for (auto& [path, file] : by_path) files.push_back(std::move(file));
   std::ranges::stable_sort(files, std::greater(), &File::bytes);
   for (const File& file : std::span(files).first(std::min(files.size(), kMostFiles))) {

@@ -14,10 +14,9 @@ namespace memcreep {
 namespace {
 
 using journal::Reading;
-using ledger::Mark;
 using ledger::MarkKind;
 
-bool IsEpoch(const Mark& mark) { return mark.kind == MarkKind::kExplicit || mark.kind == MarkKind::kLog; }
+bool IsEpoch(const ledger::Mark& mark) { return mark.kind == MarkKind::kExplicit || mark.kind == MarkKind::kLog; }
 
 bool IsMarkedlyAbove(uint64_t bytes, uint64_t before) {
   return bytes >= before + std::max<uint64_t>(48 << 20, before / 8);
@@ -74,11 +73,12 @@ std::vector<Collector::PendingMark> Collector::TakeMarks() {
     for (const auto& image : member.images) {
       const ledger::View& view = image->fold.view();
       uint64_t& next = image->next_mark;
-      for (next = view.OldestInRing(ledger::kMarks, next); Mark* mark = view.InRing<Mark>(ledger::kMarks, next);
-           ++next) {
-        uint32_t state = Mark::kWaiting;
-        const bool claimed = mark->state.compare_exchange_strong(state, image->ended ? Mark::kDone : Mark::kTaken);
-        if (!claimed && state == Mark::kWriting && !image->ended) break;
+      for (next = view.OldestInRing(ledger::kMarks, next);
+           ledger::Mark* mark = view.InRing<ledger::Mark>(ledger::kMarks, next); ++next) {
+        uint32_t state = ledger::Mark::kWaiting;
+        const bool claimed =
+            mark->state.compare_exchange_strong(state, image->ended ? ledger::Mark::kDone : ledger::Mark::kTaken);
+        if (!claimed && state == ledger::Mark::kWriting && !image->ended) break;
         taken.push_back({&member, image.get(), mark, next});
       }
     }
@@ -90,11 +90,11 @@ std::vector<Collector::PendingMark> Collector::TakeMarks() {
 void Collector::ServeMarks() {
   std::vector<PendingMark> waiting;
   for (const PendingMark& pending : TakeMarks()) {
-    const Mark& mark = *pending.mark;
+    const ledger::Mark& mark = *pending.mark;
     const auto time = static_cast<int64_t>(mark.time_ns);
-    if (mark.state == Mark::kTaken) {
+    if (mark.state == ledger::Mark::kTaken) {
       waiting.push_back(pending);
-    } else if (mark.state == Mark::kOwn) {
+    } else if (mark.state == ledger::Mark::kOwn) {
       const Reading reading = reader_.OwnTotals(*pending.member, *pending.image, mark);
       KeepMark(pending, Keep(reading, IsEpoch(mark) ? Reading::BOUNDARY : Reading::HIGH, time));
     } else {
@@ -129,7 +129,7 @@ void Collector::ServeWaiting(const std::vector<PendingMark>& waiting) {
   // The journal comes first: once the process goes on, it may be killed together with the collector.
   Write();
   for (const PendingMark& pending : waiting) {
-    pending.mark->state = Mark::kDone;
+    pending.mark->state = ledger::Mark::kDone;
     syscall(SYS_futex, &pending.mark->state, FUTEX_WAKE, INT_MAX);
   }
 }

@@ -46,10 +46,11 @@ void SymbolHelper::Poll(int64_t age_ns) {
   const bool takes_all =
       age_ns - last_full_start_ns_ >= std::clamp(3 * last_full_start_ns_, 20 * kSecond, 300 * kSecond);
   if (!takes_all && !has_own_code_) return;
-  const auto taken = std::ranges::partition(
-      waiting_, [&](const SymbolRequest& request) { return !takes_all && !IsOwnFile(request.place); });
-  in_hand_.assign(std::make_move_iterator(taken.begin()), std::make_move_iterator(taken.end()));
-  waiting_.erase(taken.begin(), taken.end());
+  const auto taken = std::partition(waiting_.begin(), waiting_.end(), [&](const SymbolRequest& request) {
+    return !takes_all && !IsOwnFile(request.place);
+  });
+  in_hand_.assign(std::make_move_iterator(taken), std::make_move_iterator(waiting_.end()));
+  waiting_.erase(taken, waiting_.end());
   has_own_code_ = false;
   last_start_ns_ = age_ns;
   if (takes_all) last_full_start_ns_ = age_ns;

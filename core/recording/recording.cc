@@ -46,10 +46,10 @@ void Recording::Sort() {
     SortByTime(host.readings);
     SortByTime(host.limits);
     // A tick can be in the journal and in a recent file too.
-    const auto repeats = std::ranges::unique(host.readings, [](const journal::Reading& a, const journal::Reading& b) {
+    const auto is_repeat = [](const journal::Reading& a, const journal::Reading& b) {
       return a.time_ns() == b.time_ns() && b.cause() == journal::Reading::TICK;
-    });
-    host.readings.erase(repeats.begin(), repeats.end());
+    };
+    host.readings.erase(std::unique(host.readings.begin(), host.readings.end(), is_repeat), host.readings.end());
   }
 }
 

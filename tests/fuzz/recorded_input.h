@@ -58,33 +58,33 @@ class SampleLedger {
   SampleLedger()
       : bytes_(static_cast<std::byte*>(mmap(nullptr, ledger::kFileBytes, PROT_READ | PROT_WRITE,
                                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))) {
-    using namespace ledger;
-    Header& header = view().header();
-    header.magic = kMagic;
+    ledger::Header& header = view().header();
+    header.magic = ledger::kMagic;
     header.nonce = header.pid = 42;
     header.created_ns = kSecond;
     header.period = 512 << 10;
     header.rank = -1;
-    Append<String>(kStrings).length = 8;
-    std::memcpy(&Append<String>(kStrings), "train.py", 8);
-    Append<Node>(kNodes) = {.place = 1, .name = 1, .where = 20, .is_python = 1};
-    Append<Node>(kNodes) = {.parent = 1, .place = 1, .name = 1, .where = 7, .is_python = 1};
-    Bucket& bucket = Append<Bucket>(kSamples);
+    Append<ledger::String>(ledger::kStrings).length = 8;
+    std::memcpy(&Append<ledger::String>(ledger::kStrings), "train.py", 8);
+    Append<ledger::Node>(ledger::kNodes) = {.place = 1, .name = 1, .where = 20, .is_python = 1};
+    Append<ledger::Node>(ledger::kNodes) = {.parent = 1, .place = 1, .name = 1, .where = 7, .is_python = 1};
+    ledger::Bucket& bucket = Append<ledger::Bucket>(ledger::kSamples);
     for (int64_t i = 0; i < 8; ++i) {
       bucket.addresses[i] = (i + 1) << 30;
       bucket.samples[i] = {.size = 4 * kMiB, .weight = 4 * kMiB, .stack = 2};
-      Append<Total>(kTotals) = {2, Kind::kHeap, i * 4 * kMiB, i * static_cast<int64_t>(kOneBlock)};
-      Mark& mark = Append<Mark>(kMarks);
-      mark.state = Mark::kOwn;
+      Append<ledger::Total>(ledger::kTotals) = {2, ledger::Kind::kHeap, i * 4 * kMiB,
+                                                i * static_cast<int64_t>(ledger::kOneBlock)};
+      ledger::Mark& mark = Append<ledger::Mark>(ledger::kMarks);
+      mark.state = ledger::Mark::kOwn;
       mark.time_ns = (i + 2) * kSecond;
       mark.number = i + 1;
       mark.totals_begin = i;
       mark.totals_count = 1;
       mark.anon_kib = 1024 + i * 4096;
     }
-    Append<Counter>(kCounters).made_bytes = 32 * kMiB;
-    Append<Thread>(kThreads).holders = Thread::kRunning;
-    Append<Mapping>(kMappings).end = 4096;
+    Append<ledger::Counter>(ledger::kCounters).made_bytes = 32 * kMiB;
+    Append<ledger::Thread>(ledger::kThreads).holders = ledger::Thread::kRunning;
+    Append<ledger::Mapping>(ledger::kMappings).end = 4096;
   }
   ~SampleLedger() { munmap(bytes_, ledger::kFileBytes); }
   SampleLedger(const SampleLedger&) = delete;

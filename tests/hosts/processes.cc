@@ -54,7 +54,9 @@ HOST(late_daemon) {
 
 HOST(late_background_command) {
   if (IsSecondStage()) return;
-  if (fork() != 0 || fork() != 0) _exit(0);
+  for (int generation = 0; generation < 2; ++generation) {
+    if (fork() != 0) _exit(0);
+  }
   usleep(500'000);
   ExecSecondStage();
 }

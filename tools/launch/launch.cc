@@ -78,6 +78,7 @@ void ExportSettings(const LaunchOptions& options, const ledger::Place& place, co
 
 [[noreturn]] void Exec(std::vector<std::string> command) {
   std::vector<char*> arguments;
+  arguments.reserve(command.size() + 1);
   for (std::string& argument : command) arguments.push_back(argument.data());
   arguments.push_back(nullptr);
   execvp(arguments[0], arguments.data());
