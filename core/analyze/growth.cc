@@ -1,5 +1,7 @@
 #include "core/analyze/growth.h"
 
+#include <cmath>
+
 #include "absl/strings/str_cat.h"
 #include "core/analyze/advice.h"
 #include "core/analyze/units.h"
@@ -106,17 +108,30 @@ class GrowthDoctor {
   }
   const char* Unit() const { return scope_.is_timed() ? "each second" : "each epoch"; }
 
+  // A slow trickle of small blocks yields a handful of samples, and a lucky handful can cross the threshold. This is
+  // two standard errors of the estimate for a site that grows at just the threshold.
+  double SamplingMargin(const SiteKey& key, double span) const {
+    const SiteGain change = ChangeOfSite(scope_, key, last_, &first_, IsHeldBySites);
+    const auto period = static_cast<double>(scope_.report().sample_bytes);
+    if (!change.block_bytes || period == 0 || (change.account != kHeap && change.account != kPythonObjects)) return 0;
+    const double variance_per_byte = *change.block_bytes / std::expm1(*change.block_bytes / period);
+    return 2 * std::sqrt(least_site_rate_ * variance_per_byte / span);
+  }
+
   std::vector<SiteTrend> JudgeSites() const {
     auto series = scope_.SeriesBySite(IsHeldBySites);
     std::erase_if(series, [&](const auto& entry) {
       const auto [low, high] = std::ranges::minmax(entry.second, {}, &Point::y);
       return high.y - low.y < (kLeastDifferences - 1) * least_site_rate_;
     });
+    const bool kernel_agrees = JudgeTrend(Totals(), least_site_rate_).shape == Trend::kGrowing;
     std::vector<SiteTrend> sites;
     for (const auto& [key, points] : series) {
+      const Trend trend = JudgeTrend(points, least_site_rate_);
       const bool is_sure =
-          JudgeTrend(points, least_site_rate_, static_cast<int>(series.size())).shape == Trend::kGrowing;
-      sites.push_back({key, JudgeTrend(points, least_site_rate_), is_sure});
+          JudgeTrend(points, least_site_rate_, static_cast<int>(series.size())).shape == Trend::kGrowing &&
+          (kernel_agrees || trend.rate >= least_site_rate_ + SamplingMargin(key, points.back().x - points.front().x));
+      sites.push_back({key, trend, is_sure});
     }
     std::ranges::stable_sort(sites, std::greater(), [](const SiteTrend& site) { return site.trend.rate; });
     return sites;

@@ -19,6 +19,13 @@ class Floors {
     }
   }
 
+  // Applies to the series that follow.
+  Floors& Sampling(uint64_t period, float block_bytes) {
+    report_.sample_bytes = period;
+    block_bytes_ = block_bytes;
+    return *this;
+  }
+
   Floors& With(Account account, const std::function<double(double)>& mib, const std::string& library = "") {
     const auto site = static_cast<FrameIndex>(report_.frames.size() + 1);
     report_.frames.push_back({.is_python = true, .file = library});
@@ -29,8 +36,8 @@ class Floors {
       epoch.floor->accounts[account] += bytes;
       epoch.floor->groups[0].accounts[account] += bytes;
       if (!IsHeldBySites(account)) continue;
-      epoch.floor->shares.push_back(
-          {bytes, static_cast<float>(bytes) / kMiB, static_cast<StackIndex>(report_.stacks.size() - 1), 0, 0, account});
+      epoch.floor->shares.push_back({bytes, static_cast<float>(bytes) / block_bytes_,
+                                     static_cast<StackIndex>(report_.stacks.size() - 1), 0, 0, account});
     }
     return *this;
   }
@@ -39,6 +46,7 @@ class Floors {
 
  private:
   Report report_;
+  float block_bytes_ = kMiB;
 };
 
 std::vector<Cause> CausesOf(const Diagnosis& diagnosis) {
@@ -61,6 +69,20 @@ TEST_CASE("a site's growth is found though the total is too noisy to show it") {
   REQUIRE(CausesOf(diagnosis) == std::vector{Cause::kPythonObjects});
   CHECK(diagnosis.findings[0].growth.bytes_per_epoch.value() == Approx(0.75 * kMiB));
   CHECK(diagnosis.findings[0].growth.bytes_per_second.value() == Approx(0.375 * kMiB));
+}
+
+TEST_CASE("a few lucky samples do not take a site over the threshold, unless the kernel's total agrees") {
+  const auto judge = [](uint64_t period, float block_bytes, const std::function<double(double)>& slack) {
+    Floors floors;
+    floors.Sampling(period, block_bytes).With(Account::kHeap, Rising(0.7)).With(Account::kAllocatorSlack, slack);
+    return floors.Judge().verdict;
+  };
+  const auto overestimate = Rising(-0.4, 10);
+  CHECK(judge(512 << 10, 1000, overestimate) == Verdict::kHealthy);
+  CHECK(judge(512 << 10, 1000, Swinging) == Verdict::kHealthy);
+  CHECK(judge(512 << 10, 1000, Rising(0)) == Verdict::kGrowing);
+  CHECK(judge(64 << 10, 1000, Swinging) == Verdict::kGrowing);
+  CHECK(judge(512 << 10, 2 << 20, Swinging) == Verdict::kGrowing);
 }
 
 TEST_CASE("a site that grows only as another shrinks is no leak") {
