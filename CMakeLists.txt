@@ -23,7 +23,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${MEMCREEP_WERROR}>:-Werror>)
 if(MEMCREEP_SANITIZE)
-  add_compile_options(-fsanitize=${MEMCREEP_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
+  # Optimising instrumented code takes far longer than the tests do. TSan ignores fences, and says so for each.
+  add_compile_options(-fsanitize=${MEMCREEP_SANITIZE} -fno-sanitize-recover=all -g1 -O0 -Wno-tsan)
   add_link_options(-fsanitize=${MEMCREEP_SANITIZE})
 endif()
 include_directories(${PROJECT_SOURCE_DIR})

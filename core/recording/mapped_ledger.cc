@@ -11,6 +11,8 @@ std::unique_ptr<MappedLedger> MappedLedger::Open(const std::filesystem::path& pa
   UniqueFd fd = OpenAt(AT_FDCWD, path.c_str(), O_NOFOLLOW | (writable ? O_RDWR : O_RDONLY));
   struct stat file {};
   uint64_t magic = 0;
+  // Reading ahead would fill the page cache with the ledger's holes.
+  posix_fadvise(fd.get(), 0, 0, POSIX_FADV_RANDOM);
   // The magic is read first, since touching a hole through the mapping could raise SIGBUS on a full tmpfs.
   if (!fd || fstat(fd.get(), &file) != 0 || pread(fd.get(), &magic, sizeof magic, 0) < 0 || magic != ledger::kMagic) {
     return nullptr;

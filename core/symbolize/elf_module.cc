@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "absl/strings/escaping.h"
 #include "core/symbolize/code_origin.h"
@@ -28,18 +29,39 @@ std::string Demangle(const char* name) {
   return text.size() > kMaxNameBytes ? std::string(text.substr(0, kMaxNameBytes)) + "..." : std::string(text);
 }
 
-// One pass over the symbol table: dwfl_module_addrname makes one for each address, and libtorch has 300,000 symbols.
-std::vector<const char*> FunctionNames(Dwfl_Module* module, std::span<const uint64_t> addresses) {
-  std::vector<const char*> names(addresses.size());
-  for (int i = 1, count = dwfl_module_getsymtab(module); i < count; ++i) {
-    GElf_Sym symbol;
-    GElf_Addr begin = 0;
-    const char* name = dwfl_module_getsym_info(module, i, &symbol, &begin, nullptr, nullptr, nullptr);
-    if (name == nullptr || GELF_ST_TYPE(symbol.st_info) != STT_FUNC) continue;
+// Names those of the sorted `addresses` that lie in a function of this file's fullest symbol table.
+void NameFrom(Elf* elf, Dwarf_Addr bias, std::span<const uint64_t> addresses, std::span<const char*> names) {
+  Elf_Scn* table = nullptr;
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
+    const Elf64_Shdr* header = elf64_getshdr(section);
+    if (header == nullptr) return;
+    if (header->sh_type == SHT_SYMTAB || (header->sh_type == SHT_DYNSYM && table == nullptr)) table = section;
+  }
+  const Elf_Data* data = elf_getdata(table, nullptr);
+  if (data == nullptr || data->d_type != ELF_T_SYM) return;
+  for (const Elf64_Sym& symbol :
+       std::span(static_cast<const Elf64_Sym*>(data->d_buf), data->d_size / sizeof(Elf64_Sym))) {
+    if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC) continue;
+    const uint64_t begin = symbol.st_value + bias;
     for (auto at = std::ranges::lower_bound(addresses, begin); at != addresses.end() && *at < begin + symbol.st_size;
          ++at) {
-      names[at - addresses.begin()] = name;
+      names[at - addresses.begin()] = elf_strptr(elf, elf64_getshdr(table)->sh_link, symbol.st_name);
     }
+  }
+}
+
+// One pass over the raw table. libtorch has 300,000 symbols, and libdw's own lookup makes a pass for each address.
+std::vector<const char*> FunctionNames(Dwfl_Module* module, std::span<const uint64_t> addresses) {
+  std::vector<const char*> names(addresses.size());
+  Elf* scanned = nullptr;
+  // libdw may join two files' tables. The last local symbol and the first global one lie one in each.
+  for (const int index : {dwfl_module_getsymtab_first_global(module) - 1, dwfl_module_getsymtab_first_global(module)}) {
+    GElf_Sym symbol;
+    GElf_Addr address = 0;
+    Elf* elf = nullptr;
+    Dwarf_Addr bias = 0;
+    if (dwfl_module_getsym_info(module, index, &symbol, &address, nullptr, &elf, &bias) == nullptr) continue;
+    if (std::exchange(scanned, elf) != elf) NameFrom(elf, bias, addresses, names);
   }
   return names;
 }

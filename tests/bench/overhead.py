@@ -21,6 +21,7 @@ HERE = Path(__file__).resolve().parent
 SET_CHILD_SUBREAPER = 36
 DEEP_BLOCKS = 1_000_000
 STARTS = 1000
+MOST_CPUS = 2  # Each has a pair of its own.
 TOOLS = ["memcreep", "heaptrack", "memray", "jemalloc-prof"]
 # jemalloc's profiler is compared with jemalloc, and the rest with the bare program.
 BASELINES = {"jemalloc-prof": "jemalloc"}
@@ -100,7 +101,8 @@ def median_with_interval(values):
 
 
 def measure(work, options):
-    cpus = sorted(os.sched_getaffinity(0))[-work.cpus :]
+    cpus = sorted(os.sched_getaffinity(0))[:MOST_CPUS]
+    lanes = [cpus[i : i + work.cpus] for i in range(0, len(cpus) - work.cpus + 1, work.cpus)] or [cpus]
     for tool in options.tools:
         base = BASELINES.get(tool, "bare")
         commands = [wrap(name, work.command, options) for name in (tool, base)]
@@ -108,13 +110,16 @@ def measure(work, options):
             continue
         # The other profilers differ from bare by far more than the noise, so they need few rounds.
         rounds = options.rounds if tool in ("bare", "memcreep") else math.ceil(options.rounds / 8)
-        pairs = [race(commands, cpus, turn) for turn in range(rounds)]
+        pairs = []
+        with ProcessPoolExecutor(len(lanes)) as pool:
+            for turn in range(math.ceil(rounds / len(lanes))):
+                pairs += pool.map(race, [commands] * len(lanes), lanes, range(turn, turn + len(lanes)))
         values = [(own - other) / work.items * 1e6 if work.items else own / other for own, other in pairs]
         middle, low, high = median_with_interval(values)
-        interval = f" ({low:.3f} to {high:.3f})" if rounds >= 4 else ""
+        interval = f" ({low:.3f} to {high:.3f})" if len(pairs) >= 4 else ""
         unit = "µs more each than" if work.items else "times"
         seconds = statistics.median(other for _, other in pairs)
-        print(f"  {tool:14} {middle:.3f}{interval} {unit} {base} at {seconds:.2f} s, {rounds} pairs", flush=True)
+        print(f"  {tool:14} {middle:.3f}{interval} {unit} {base} at {seconds:.2f} s, {len(pairs)} pairs", flush=True)
 
 
 def main():

@@ -1,4 +1,4 @@
-"""Usage: workloads.py mlp|cnn|transformer|objects|torch    The Python work that overhead.py times."""
+"""Usage: workloads.py mlp|cnn|transformer|torch|objects [COUNT]    The Python work that overhead.py times."""
 
 import sys
 from pathlib import Path
@@ -7,7 +7,7 @@ EPOCHS = 3
 
 
 def build_objects():
-    for i in range(6_000_000):
+    for i in range(int(sys.argv[2]) if len(sys.argv) > 2 else 6_000_000):
         record = {"pair": [i, i + 1], "name": str(i)}
     return record
 
