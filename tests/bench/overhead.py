@@ -21,6 +21,7 @@ HERE = Path(__file__).resolve().parent
 SET_CHILD_SUBREAPER = 36
 DEEP_BLOCKS = 1_000_000
 STARTS = 1000
+PATIENCE_SECONDS = 300  # heaptrack can deadlock forked workers.
 MOST_CPUS = 2  # Each has a pair of its own.
 TOOLS = ["memcreep", "heaptrack", "memray", "jemalloc-prof"]
 # jemalloc's profiler is compared with jemalloc, and the rest with the bare program.
@@ -74,7 +75,8 @@ def cpu_seconds(command, cpus):
     os.sched_setaffinity(0, cpus)
     with tempfile.TemporaryDirectory() as scratch:
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        job = subprocess.Popen([str(word) for word in command], cwd=scratch, env=ENVIRONMENT, **quiet)
+        words = ["timeout", "--signal=KILL", PATIENCE_SECONDS, *command]
+        job = subprocess.Popen([str(word) for word in words], cwd=scratch, env=ENVIRONMENT, **quiet)
         seconds = 0.0
         while True:
             try:
@@ -82,7 +84,7 @@ def cpu_seconds(command, cpus):
             except ChildProcessError:
                 return seconds
             if pid == job.pid and status != 0:
-                raise RuntimeError(f"failed: {command}")
+                seconds = math.nan
             seconds += usage.ru_utime + usage.ru_stime
 
 
@@ -114,6 +116,9 @@ def measure(work, options):
         with ProcessPoolExecutor(len(lanes)) as pool:
             for turn in range(math.ceil(rounds / len(lanes))):
                 pairs += pool.map(race, [commands] * len(lanes), lanes, range(turn, turn + len(lanes)))
+        if math.isnan(sum(map(sum, pairs))):
+            print(f"  {tool:14} failed, or did not end in {PATIENCE_SECONDS} s", flush=True)
+            continue
         values = [(own - other) / work.items * 1e6 if work.items else own / other for own, other in pairs]
         middle, low, high = median_with_interval(values)
         interval = f" ({low:.3f} to {high:.3f})" if len(pairs) >= 4 else ""
