@@ -2,7 +2,7 @@ find_package(Catch2 2 REQUIRED)
 
 # Sanitizers are a separate build. Under TSan only the lock-free structures are tested.
 add_library(memcreep_test_main OBJECT unit/main.cc)
-target_compile_options(memcreep_test_main PRIVATE -O0)
+target_compile_options(memcreep_test_main PRIVATE -O0 -fno-sanitize=all)
 target_link_libraries(memcreep_test_main PUBLIC Catch2::Catch2)
 
 file(GLOB shim_tests CONFIGURE_DEPENDS unit/preload/*.cc)
