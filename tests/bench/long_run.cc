@@ -16,6 +16,13 @@ namespace {
 
 int worker_count = 0;
 
+// A failure must not become a pid: kill(-1) signals every process of the user.
+pid_t Fork() {
+  const pid_t child = fork();
+  if (child < 0) std::abort();
+  return child;
+}
+
 // Allocates from one of 2^depth different stacks.
 [[gnu::noinline]] void* AllocateVia(unsigned path, int depth) {
   if (depth == 0) return std::memset(malloc(512 << 10), 1, 4096);
@@ -46,7 +53,7 @@ std::vector<pid_t> StartWorkers(unsigned seed, bool keep_busy) {
   std::vector<pid_t> workers(worker_count);
   for (pid_t& worker : workers) {
     ++seed;
-    if ((worker = fork()) != 0) continue;
+    if ((worker = Fork()) != 0) continue;
     std::vector<void*> blocks(60);
     Churn(blocks, seed, 60);
     memcreep::WriteAll(ready[1], "!");
@@ -103,7 +110,7 @@ int main(int argc, char** argv) {
   if (memcreep::ledger::ClaimPlace(argv[2], place) != 0) return 2;
   const memcreep::UniqueFd lock = memcreep::OpenAt(AT_FDCWD, place.ledgers.c_str(), O_DIRECTORY);
   flock(lock.get(), LOCK_EX);
-  const pid_t job = fork();
+  const pid_t job = Fork();
   if (job == 0) {
     setenv("MEMCREEP_JOB", place.job.c_str(), 1);
     setenv("MEMCREEP_OUTPUT", place.output.c_str(), 1);
