@@ -37,8 +37,9 @@ class Terminal:
 
     def __init__(self):
         self.fd, theirs = pty.openpty()
+        # Tests that were started in the background ignore SIGINT, which every job would inherit.
         self.shell = subprocess.Popen(
-            ["setsid", "--ctty", "bash", "--norc", "--noediting", "-i"],
+            ["env", "--default-signal", "setsid", "--ctty", "bash", "--norc", "--noediting", "-i"],
             stdin=theirs,
             stdout=theirs,
             stderr=theirs,
