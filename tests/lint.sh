@@ -23,4 +23,4 @@ files '*.py' ':!tests' | xargs -0 "$tools/bin/mypy"
 cmake -S . -B build/tidy -DMEMCREEP_TESTS=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=32 >/dev/null
 cmake --build build/tidy --target memcreep_generated >/dev/null
 run-clang-tidy -quiet -p build/tidy -j "$(nproc)" -header-filter "^$PWD/(preload|core|tools|tests|examples)/" \
-  '^(?!.*(_proto\.dir|\.pb\.cc|/generated/))' | grep -v '^clang-tidy'
+  '^(?!.*(_proto\.dir|\.pb\.cc|/generated/))' | sed '/^clang-tidy/d'
