@@ -14,6 +14,8 @@
 
 namespace {
 
+constexpr int64_t kHour = 3600 * memcreep::kSecond;
+
 int worker_count = 0;
 
 // A failure must not become a pid: kill(-1) signals every process of the user.
@@ -100,7 +102,7 @@ int main(int argc, char** argv) {
   if (argc != 6) return 2;
   worker_count = std::stoi(argv[3]);
   const int epochs = std::stoi(argv[4]);
-  const int64_t duration = memcreep::kSecond * 3600 * std::stoi(argv[5]);
+  const int64_t duration = kHour * std::stoi(argv[5]);
   if (getenv("LONG_RUN_JOB") != nullptr) {
     BeJob(epochs);
     return 0;
@@ -115,6 +117,7 @@ int main(int argc, char** argv) {
     setenv("MEMCREEP_JOB", place.job.c_str(), 1);
     setenv("MEMCREEP_OUTPUT", place.output.c_str(), 1);
     setenv("MEMCREEP_LEDGERS", place.ledgers.c_str(), 1);
+    unsetenv("MEMCREEP_SAMPLE_BYTES");
     setenv("LD_PRELOAD", argv[1], 1);
     setenv("LONG_RUN_JOB", "1", 1);
     execv("/proc/self/exe", argv);
@@ -126,9 +129,12 @@ int main(int argc, char** argv) {
   const auto clock = [&] { return memcreep::MonotonicNs() + skipped; };
   memcreep::Collector collector(place.output.c_str(), place.ledgers.c_str(), clock);
   usleep(200'000);
+  int64_t hour = -1;
   for (int status = 0; waitpid(job, &status, WNOHANG | WUNTRACED) <= 0 || WIFSTOPPED(status); status = 0) {
     const int64_t next = collector.Step();
     if (epochs == 0) skipped += std::max<int64_t>(next - clock(), 0);
+    // For the memcreep that watches this collector, each hour is an epoch.
+    if (epochs == 0 && hour < skipped / kHour) memcreep_mark_epoch(++hour);
     if (epochs == 0 && skipped >= duration) kill(job, SIGTERM);
     if (WIFSTOPPED(status)) kill(job, SIGCONT);
   }

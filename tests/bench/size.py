@@ -15,11 +15,11 @@ LONG_RUN = [BUILD / "tests/bench/long_run", BUILD / "lib/libmemcreep.so"]
 PYTHON = "/usr/bin/python3"
 MIB = 1 << 20
 
-# Ten epochs of six seconds, in a process that holds 10 GB and maps and unmaps all the while.
+# Epochs of six seconds, in a process that holds 10 GB and maps and unmaps all the while.
 LARGE_JOB = """
-import mmap, time
+import mmap, sys, time
 data = b"x" * 10_000_000_000
-for epoch in range(10):
+for epoch in range(10 * int(sys.argv[1])):
     print("epoch", epoch, flush=True)
     began = time.monotonic()
     while time.monotonic() < began + 6:
@@ -68,10 +68,12 @@ def shim():
 
 def collector():
     """memcreep watches a collector, which is its main process, through a day of ticks of 64 processes."""
-    result = watch("watched-collector", *LONG_RUN, "day", 63, 0, 24)
+    result = watch("watched-collector", "env", "MEMCREEP_SAMPLE_BYTES=4096", *LONG_RUN, "day", 63, 0, 24)
     (main,) = [group for group in result["peak"]["groups"] if group["role"] == "main"]
-    own = [finding["cause"] for finding in result["findings"] if finding["role"] == "main" and finding["growing"]]
-    print(f"collector of 64 processes: {main['total'] / MIB:.1f} MiB, RSS {main['rss'] / MIB:.1f} MiB; growing: {own}")
+    print(f"collector of 64 processes: {main['total'] / MIB:.1f} MiB, RSS {main['rss'] / MIB:.1f} MiB")
+    # The 64 write to another recording, so this heap is the collector's alone.
+    heap = [f"{epoch['floor']['accounts']['heap'] / MIB:.1f}" for epoch in result["epochs"] if epoch["floor"]]
+    print(f"{result['verdict']}; its heap by the hour, in MiB:", *heap)
     describe("day")
 
 
@@ -91,8 +93,10 @@ def large():
     """A page walk stalls the job for at most as long as it runs, so the collector's CPU time bounds both costs."""
     set_child_subreaper = 36
     ctypes.CDLL(None).prctl(set_child_subreaper, 1, 0, 0, 0)
-    job = run("env", f"LD_PRELOAD={LONG_RUN[1]}", "MEMCREEP_OUTPUT=large", PYTHON, "-c", LARGE_JOB)
-    print(f"10 GB process: the collector takes {cpu(os.wait3(0)[2]) / cpu(job):.2%} of the job's CPU time")
+    for minutes in (1, 5):
+        job = run("env", f"LD_PRELOAD={LONG_RUN[1]}", f"MEMCREEP_OUTPUT={minutes}", PYTHON, "-c", LARGE_JOB, minutes)
+        share = cpu(os.wait3(0)[2]) / cpu(job)
+        print(f"10 GB process, {minutes} min: the collector takes {share:.2%} of the job's CPU time")
 
 
 def allocators():
