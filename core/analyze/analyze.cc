@@ -104,7 +104,8 @@ void TellJob(std::vector<Story>& stories, StackCatalog& catalog, Report& report)
     peak = &epoch.peak;
     report.peak_epoch = lead.source == EpochSource::kTime ? lead.EpochAt(peak->seconds) : epoch.number;
   }
-  if (peak != nullptr) report.peak = *peak;
+  // A job that ended before the first reading has no peak, rather than a peak of nothing.
+  if (peak != nullptr && peak->total() > 0) report.peak = *peak;
 
   const Scope scope(report, report.epochs, report.epoch_source, std::nullopt);
   report.diagnosis = Diagnose(scope, Pointer(report.opening), Pointer(lead.startup_peak), WasWatched(lead));

@@ -63,6 +63,11 @@ class MadeUpJob {
   int64_t now_ = kSecond;
 };
 
+TEST_CASE_METHOD(MadeUpJob, "a job that ended before any memory was read has no peak") {
+  Hold(0, journal::Reading::EXIT);
+  CHECK_FALSE(End(0).peak);
+}
+
 TEST_CASE_METHOD(MadeUpJob, "a kill is confirmed when the kill counter rises with it") {
   RunEpochs(2, 600, 0, 273);
   ReadLimits(1000, 1);
