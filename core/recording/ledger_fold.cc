@@ -180,8 +180,7 @@ std::optional<journal::Mark> LedgerFold::ToJournal(const ledger::Mark& mark, uin
 
 void LedgerFold::AddChurn(absl::flat_hash_map<uint64_t, Held>& churn) {
   for (const auto& counter : view_.Entries<const ledger::Counter>(ledger::kCounters)) {
-    if (counter.made_bytes == 0 || (counter.kind != ledger::Kind::kHeap && counter.kind != ledger::Kind::kPython))
-      continue;
+    if (counter.made_bytes == 0 || counter.kind == ledger::Kind::kThread) continue;
     Held& made = churn[Stack(counter.stack)];
     made.bytes += counter.made_bytes;
     made.blocks += counter.made_blocks;

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import execute, marked_line, memcreep, report
+from harness import PYTHON, execute, marked_line, memcreep, report, script
 from known_job import FORMULA, MARKUP, floor, mebibytes, record_hostile, record_known, spike_at_peak
 
 
@@ -159,3 +159,15 @@ def test_hostile_names_keep_to_their_cell_and_their_frame(hostile):
     assert sum("[2J" in frame or "%DATA%" in frame for frame in line.split(";")) == 1
     total, functions = pprof(export(recording, "pprof"), "inuse_space")
     assert (total, mebibytes(functions[FORMULA])) == (result["ending"]["held"]["total"], 32)
+
+
+def test_mappings_count_as_allocated_after_they_are_gone():
+    job = script("""
+        import mmap
+        def map_and_drop():
+            mmap.mmap(-1, 8 << 20, flags=mmap.MAP_PRIVATE).close()
+        for _ in range(5):
+            map_and_drop()
+    """)
+    memcreep("run", "-o", "recording", PYTHON, job)
+    assert mebibytes(pprof(export("recording", "pprof"), "alloc_space")[1]["map_and_drop"]) == 40
