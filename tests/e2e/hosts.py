@@ -64,8 +64,8 @@ def check_host(host, setup, directory):
     done = execute(*prefix, *host.command, env=env, cwd=directory)
     assert "ok" in done.stdout.splitlines(), done.stderr
 
-    wait_until(lambda: not collectors(recording))
-    assert not list(recording.glob("ledgers-*"))
+    # A short program can end before its collector has begun, so the ledgers are the first thing to wait for.
+    wait_until(lambda: not list(recording.glob("ledgers-*")) and not collectors(recording))
     if not setup.shim_first:
         assert done.stderr.count("Put libmemcreep.so first in LD_PRELOAD") == 1, done.stderr
     elif host.least_bytes:

@@ -116,9 +116,9 @@ def test_the_bare_preload_the_bundled_allocator_and_the_plugin(user):
     user.run("sh", "-c", "MEMCREEP_OUTPUT=bare LD_PRELOAD=$(memcreep lib) python job.py")
     assert_names_the_line(json.loads(user.run("memcreep", "report", "bare", "--format", "json").stdout), job)
     user.run("memcreep", "run", "-o", "mimalloc", "--allocator", "mimalloc", "python", job)
-    result = user.run("memcreep", "report", "mimalloc", "--format", "json").stdout
-    assert "libmimalloc-" in result
-    assert_names_the_line(json.loads(result), job)
+    assert_names_the_line(json.loads(user.run("memcreep", "report", "mimalloc", "--format", "json").stdout), job)
+    mapped = user.run("memcreep", "run", "--allocator", "mimalloc", "cat", "/proc/self/maps").stdout
+    assert "libmimalloc-" in mapped
     assert "@pytest.mark.memcreep" in user.run("python", "-m", "pytest", "--markers").stdout
     assert user.run("memcreep", "doctor").stdout.splitlines()[-1].startswith("Ready")
 

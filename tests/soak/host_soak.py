@@ -35,11 +35,13 @@ def main():
     parser.add_argument("--hosts", default="*", help="a pattern of names")
     parser.add_argument("--setups", nargs="+", choices=[str(setup) for setup in SETUPS])
     parser.add_argument("--programs", type=Path, help="run these instead: a directory of programs that print ok")
+    parser.add_argument("--unsampled", nargs="+", default=[], metavar="NAME", help="those that may leave no samples")
     options = parser.parse_args()
 
     hosts = own_hosts()
     if options.programs:
-        hosts = [Host(path.name, (path.resolve(),), 1) for path in sorted(options.programs.iterdir())]
+        paths = sorted(options.programs.iterdir())
+        hosts = [Host(path.name, (path.resolve(),), int(path.name not in options.unsampled)) for path in paths]
     hosts = [host for host in hosts if fnmatch.fnmatch(host.name, options.hosts)]
     if not hosts:
         parser.error("no host has such a name")
