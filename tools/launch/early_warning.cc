@@ -6,25 +6,10 @@
 
 #include "core/base/system.h"
 #include "tools/open_report.h"
-#include "tools/render/phrases.h"
 #include "tools/render/terminal.h"
+#include "tools/render/warning.h"
 
 namespace memcreep {
-namespace {
-
-// With no planned end, a limit further off than this is not worth interrupting anybody for.
-constexpr double kHorizonSeconds = 7 * 86400;
-
-}  // namespace
-
-std::optional<std::string> WarningFor(const Report& report) {
-  const Forecast& forecast = report.forecast;
-  if (report.diagnosis.verdict != Verdict::kGrowing || !forecast.seconds_to_limit) return std::nullopt;
-  const bool knows_the_end = forecast.planned_epochs && forecast.epoch_of_limit;
-  if (knows_the_end ? forecast.fits.value_or(true) : *forecast.seconds_to_limit > kHorizonSeconds) return std::nullopt;
-  return "memcreep: warning: memory grows by " + RatePhrase(report.diagnosis.growth) + ". " + LimitSentence(forecast) +
-         " See: memcreep report " + ShellWord(report.recording);
-}
 
 EarlyWarning::EarlyWarning(std::filesystem::path recording, bool enabled, std::optional<int64_t> limit_bytes)
     : recording_(std::move(recording)),

@@ -7,9 +7,6 @@
 
 namespace memcreep {
 
-// The line to print, or nothing while the limit is out of the job's reach.
-std::optional<std::string> WarningFor(const Report& report);
-
 class EarlyWarning {
  public:
   EarlyWarning(std::filesystem::path recording, bool enabled, std::optional<int64_t> limit_bytes);
