@@ -10,7 +10,8 @@ file(GLOB sources CONFIGURE_DEPENDS
 foreach(name comparison json markdown phrases ruling table tables terminal text)
   list(APPEND sources ${PROJECT_SOURCE_DIR}/tools/render/${name}.cc)
 endforeach()
-add_library(fuzzed STATIC ${sources} ${PROJECT_SOURCE_DIR}/tools/open_report.cc ${PROJECT_SOURCE_DIR}/preload/epoch_line.cc)
+add_library(fuzzed STATIC ${sources} ${PROJECT_SOURCE_DIR}/preload/epoch_line.cc
+  ${PROJECT_SOURCE_DIR}/tools/open_report.cc ${PROJECT_SOURCE_DIR}/tools/progress.cc)
 # Optimising instrumented code takes longer than a usual fuzzing run.
 target_compile_options(fuzzed PUBLIC -O0)
 target_link_libraries(fuzzed PUBLIC $<TARGET_PROPERTY:memcreep_core,LINK_LIBRARIES> memcreep_journal_proto)
