@@ -33,5 +33,5 @@ for target in "${targets[@]}"; do
   seed "$target" >"$corpus/seed"
   echo "== $target"
   MEMCREEP_FUZZ=$target build-fuzz/tests/fuzz/fuzzer -max_total_time="$seconds" -timeout=20 -rss_limit_mb=1500 \
-    -verbosity=0 -print_final_stats=1 -artifact_prefix="build-fuzz/$target-" "$corpus"
+    -verbosity=0 -print_funcs=0 -print_final_stats=1 -artifact_prefix="build-fuzz/$target-" "$corpus"
 done
