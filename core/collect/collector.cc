@@ -120,7 +120,7 @@ void Collector::ServeWaiting(const std::vector<PendingMark>& waiting) {
     walked_worker_exit_ = walked_worker_exit_ && repeats;
   } else if (at_peak) {
     ReadInDetail(Reading::HIGH,
-                 IsMarkedlyAbove(reader_.Gauge(), highest_gauge_) ? Schedule::kEssential : Schedule::kOptional);
+                 IsMarkedlyAbove(reader_.Gauge(), highest_gauge_) ? Schedule::kHigh : Schedule::kOptional);
   } else if (!walked_worker_exit_) {
     walked_worker_exit_ = true;
     ReadInDetail(Reading::HIGH, worker_exits_walked_++ < 2 ? Schedule::kEssential : Schedule::kOptional);
@@ -199,7 +199,7 @@ void Collector::Tick() {
   ticks_.Add(tick, gauge, age, record_);
 
   if (IsMarkedlyAbove(reader_.Gauge(), highest_gauge_) && schedule_.SinceLastWalk(age) >= 500 * kMillisecond) {
-    ReadInDetail(Reading::HIGH, Schedule::kEssential);
+    ReadInDetail(Reading::HIGH, Schedule::kHigh);
   } else if (age >= next_detail_age_) {
     ReadInDetail(Reading::PERIODIC,
                  schedule_.IsPeriodicWalkDue(age) ? std::optional(Schedule::kOptional) : std::nullopt);

@@ -19,10 +19,11 @@ class Schedule {
 
   // Page walks cost milliseconds and stall the job's mmap calls, so they are paid for from budgets of CPU time:
   // 0.4% for boundaries and all-time highs, and 0.1% for the rest. One may be overdrawn once, and is then repaid.
-  enum Purpose { kEssential, kOptional };
+  // Highs stop short of the end of theirs, since a job's first climb would leave nothing for its floors.
+  enum Purpose { kEssential, kHigh, kOptional };
   bool MayWalk(Purpose purpose, int64_t age) const {
-    return purpose == kEssential ? spent_[kEssential] < 500 * kMillisecond + age / 250
-                                 : spent_[kOptional] < 60 * kMillisecond + age / 1000;
+    if (purpose == kOptional) return spent_[kOptional] < 60 * kMillisecond + age / 1000;
+    return spent_[kEssential] + spent_[kHigh] < (purpose == kEssential ? 500 : 300) * kMillisecond + age / 250;
   }
   void Charge(Purpose purpose, int64_t age, int64_t cpu_ns) {
     spent_[purpose] += cpu_ns;
@@ -34,7 +35,7 @@ class Schedule {
   }
 
  private:
-  std::array<int64_t, 2> spent_{};
+  std::array<int64_t, 3> spent_{};
   int64_t last_walk_ = 0;
 };
 
