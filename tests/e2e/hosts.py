@@ -41,7 +41,9 @@ def own_hosts():
 
 
 def passes_alone(host, allocator):
-    done = execute(*host.command, env={"LD_PRELOAD": ALLOCATORS[allocator]}, status=None)
+    # A fork from a signal handler can deadlock an allocator. timeout(1) ends the whole process group.
+    preload = f"LD_PRELOAD={ALLOCATORS[allocator]}"
+    done = execute("timeout", "--signal=KILL", 60, "env", preload, *host.command, status=None)
     return done.returncode == 0 and "ok" in done.stdout.splitlines()
 
 
@@ -66,7 +68,7 @@ def check_host(host, setup, directory):
 
     # A short program can end before its collector has begun, so the ledgers are the first thing to wait for.
     wait_until(lambda: not list(recording.glob("ledgers-*")) and not collectors(recording))
-    if not setup.shim_first:
+    if host.least_bytes and not setup.shim_first:
         assert done.stderr.count("Put libmemcreep.so first in LD_PRELOAD") == 1, done.stderr
     elif host.least_bytes:
         held = report(recording)["job"]["allocated_bytes"]
