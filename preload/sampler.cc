@@ -2,6 +2,7 @@
 
 #include <xmmintrin.h>
 
+#include <algorithm>
 #include <bit>
 #include <numbers>
 
@@ -36,7 +37,7 @@ double NegativeLog(uint64_t bits) {
   return result > 0 ? result : 0;
 }
 
-// 1 - exp(-x), for x in (0, 32), by halving x until a short series is exact.
+// 1 - exp(-x), for x in (0, 2), by halving x until a short series is exact.
 double HitChance(double x) {
   int halvings = 0;
   for (; x > 1.0 / 64; ++halvings) x /= 2;
@@ -45,19 +46,29 @@ double HitChance(double x) {
   return chance;
 }
 
+uint64_t LeastCertainSize(uint64_t period) { return period <= 1 ? 1 : 2 * period; }
+
 }  // namespace
 
-uint64_t DrawGap(uint64_t& random_state, uint64_t period) {
-  if (period <= 1) return 0;
+Gap DrawGap(uint64_t& random_state, uint64_t period) {
+  if (period <= 1) return {0, 0, period};
   random_state += 0x9e3779b97f4a7c15;
   const uint64_t bits = (ledger::Mix(ledger::Mix(0, random_state), random_state) >> 11) + 1;
-  return InDefaultFloatMode(bits, [period](uint64_t input) {
+  const uint64_t gap = InDefaultFloatMode(bits, [period](uint64_t input) {
     return static_cast<uint64_t>(NegativeLog(input) * static_cast<double>(period));
   });
+  const uint64_t countdown = std::min(gap, LeastCertainSize(period) - 1);
+  return {countdown, gap - countdown, period};
+}
+
+bool IsSampled(const Gap& gap, uint64_t size) {
+  // The allocator may have called a hook itself since, which took more off the countdown.
+  const uint64_t overshoot = std::min(0 - gap.countdown, size);
+  return overshoot > gap.beyond || size >= LeastCertainSize(gap.period);
 }
 
 uint64_t SampleWeight(uint64_t size, uint64_t period) {
-  if (period <= 1 || size / 32 >= period) return size;
+  if (size >= LeastCertainSize(period)) return size;
   return InDefaultFloatMode(size, [period](uint64_t input) {
     const auto bytes = static_cast<double>(input);
     return static_cast<uint64_t>(2 * bytes / HitChance(bytes / static_cast<double>(period)) + 1) / 2;

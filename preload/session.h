@@ -8,6 +8,7 @@
 #include "preload/live_table.h"
 #include "preload/mapping_table.h"
 #include "preload/marks.h"
+#include "preload/sampler.h"
 #include "preload/side_stack.h"
 #include "preload/stack_table.h"
 
@@ -15,8 +16,7 @@ namespace memcreep::shim {
 
 // Small, because static TLS comes out of every thread's stack.
 struct ThreadState {
-  uint64_t countdown;  // Bytes until the next sample.
-  uint64_t period;     // What the countdown was drawn with, or 0 if it was not drawn.
+  Gap gap;
   uint64_t random;
   uint64_t session;  // The nonce of the ledger that `random` and `slot` belong to. A fork makes it stale.
   StackBounds stack;

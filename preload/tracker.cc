@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "preload/sampler.h"
+#include <utility>
 
 namespace memcreep::shim {
 namespace {
@@ -25,10 +25,8 @@ uint64_t CurrentPeriod(Session& session) {
          << std::min<uint64_t>((live - kCrowdedSamples) / kSamplesPerDoubling + 1, 16);
 }
 
-void DrawCountdown(Session& session) {
-  self.period = CurrentPeriod(session);
-  self.countdown = DrawGap(self.random, self.period);
-}
+// Returns the gap that it replaces.
+Gap RenewGap(Session& session) { return std::exchange(self.gap, DrawGap(self.random, CurrentPeriod(session))); }
 
 Amount AmountOf(const Sample& sample) { return {sample.weight, sample.weight * ledger::kOneBlock / sample.size}; }
 
@@ -74,26 +72,24 @@ void OnThreadEnd(void* /*unused*/) {
 
 void* RecordBlock(void* block, size_t size, ledger::Kind kind) {
   ++self.records;
-  const uint64_t drawn_with = self.period;
-  self.countdown = self.period = 0;
+  Gap gap = std::exchange(self.gap, {});
   if (self.busy) return block;
   const Busy busy;
   Session* session = CurrentSession();
   if (session == nullptr) {
-    if (process.off.load(std::memory_order_relaxed)) self.countdown = UINT64_MAX;
+    if (process.off.load(std::memory_order_relaxed)) self.gap.countdown = UINT64_MAX;
     return block;
   }
   JoinSession(*session);
-  DrawCountdown(*session);
-  const uint64_t period = drawn_with != 0 ? drawn_with : self.period;
+  RenewGap(*session);
   // A countdown that was never drawn proves nothing, so the block is tried against the fresh one.
-  if (drawn_with == 0) {
+  if (gap.period == 0) {
     if (!IsDue(size)) return block;
-    DrawCountdown(*session);
+    gap = RenewGap(*session);
   }
-  if (block == nullptr) return block;
+  if (block == nullptr || !IsSampled(gap, size)) return block;
 
-  OnSideStack(*session, [&](const Registers& registers) {
+  OnSideStack(*session, [&, period = gap.period](const Registers& registers) {
     const auto address = reinterpret_cast<uintptr_t>(block);
     // An allocator's own functions, such as jemalloc's dallocx, free behind the hooks' back.
     if (MayBeSampled(block)) Remove(*session, address);

@@ -9,7 +9,7 @@ namespace memcreep::shim {
 [[gnu::always_inline]] inline bool IsDue(size_t size) {
   bool borrowed = false;
   // One instruction, where the compiler would load, subtract and store.
-  asm("subq %2, %0" : "+m"(self.countdown), "=@ccb"(borrowed) : "r"(size));
+  asm("subq %2, %0" : "+m"(self.gap.countdown), "=@ccb"(borrowed) : "r"(size));
   return __builtin_expect(borrowed, 0);
 }
 
@@ -29,10 +29,10 @@ void RestoreBlock(void* block, const ledger::Sample& sample);
 // For an allocating function that may itself call a hook. The block is counted here only if no hook counted it.
 template <typename Allocate>
 [[gnu::always_inline]] inline void* CountOnce(size_t size, ledger::Kind kind, Allocate allocate) {
-  const uint64_t countdown = self.countdown;
+  const uint64_t countdown = self.gap.countdown;
   const uint32_t records = self.records;
   void* block = allocate();
-  const bool counted = self.countdown != countdown || self.records != records;
+  const bool counted = self.gap.countdown != countdown || self.records != records;
   return !counted && IsDue(size) ? RecordBlock(block, size, kind) : block;
 }
 

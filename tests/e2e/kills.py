@@ -112,9 +112,9 @@ def seeded_kill(seed):
     assert job.begun() < 2 or result["epoch_source"] == source, story
     for number in range(1, job.begun()):
         assert number in closed, f"{story}: epoch {number} is lost"
-        # Each block is sampled with a chance of 0.86, so its estimate has a deviation of 0.4 MiB.
+        # The blocks are counted exactly, but a sample of the C++ runtime's own may come on top.
         heap = closed[number]["accounts"]["heap"]
-        assert abs(heap - number * MIB) <= (2 + 2 * number**0.5) * MIB, f"{story}: epoch {number} holds {heap}"
+        assert abs(heap - number * MIB) <= 2 * MIB, f"{story}: epoch {number} holds {heap}"
     assert result["ending"]["kind"] != "running", story
     if "main" in victims and pids["main"] and job.begun() and not {"worker", "other workers"} & set(victims):
         assert result["ending"]["kind"] == "signalled", f"{story}: {result['ending']['kind']}"

@@ -45,7 +45,8 @@ def test_a_killed_job_tells_what_held_its_memory(victims):
     assert result["verdict"] == "growing"
     assert (ending["kind"], ending["process"]["pid"]) == ("signalled", pids["main"][0])
     assert ending["epoch"] in (job.begun(), job.begun() + 1)
-    assert holder_lines(ending["held"])[marked_line(SOURCE)] == pytest.approx(4 * MIB * job.begun(), abs=4.5 * MIB)
+    # The kill may come before, amid or after the four blocks of the last epoch.
+    assert 4 * (job.begun() - 1) <= round(holder_lines(ending["held"])[marked_line(SOURCE)] / MIB) <= 4 * job.begun()
     assert len(ending["last_minute"]) >= 8
     text = memcreep("report", "recording").stdout
     assert f"The main process (pid {pids['main'][0]}) was killed" in text

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import PROGRAMS, PYTHON, ROOT, SHIM, execute, record, script
+from harness import MIB, PROGRAMS, PYTHON, ROOT, SHIM, execute, record, script
 
 KEPT_PER_EPOCH = 16 * 25 * 2560
 SOURCE = (ROOT / "tests/programs/known_workload.cc").read_text().splitlines()
@@ -35,6 +35,13 @@ def test_the_interval_covers_the_truth_about_95_times_in_100():
     covered = sum(abs(f["bytes_per_epoch"] - KEPT_PER_EPOCH) <= f["error_bytes"] for f in findings)
     assert 0.88 <= covered / len(findings) < 1
     assert sum(f["bytes_per_epoch"] for f in findings) / len(findings) == pytest.approx(KEPT_PER_EPOCH, rel=0.02)
+
+
+def test_blocks_of_twice_the_period_have_no_sampling_error():
+    result = record(PROGRAMS / "steady_trainer", 8, 16, 0, 0, 0, "marks")
+    (finding,) = result["findings"]
+    assert result["job"]["sample_bytes"] == MIB // 2
+    assert (finding["bytes_per_epoch"], finding["error_bytes"], finding["blocks"]) == (16 * MIB, 0, 16)
 
 
 def test_mappings_follow_partial_unmaps_and_moves():
