@@ -17,7 +17,7 @@ Change ChangeOfRate(const Growth& before, const Growth& now) {
   const bool by_epoch = before.bytes_per_epoch && now.bytes_per_epoch;
   const auto rate = by_epoch ? &Growth::bytes_per_epoch : &Growth::bytes_per_second;
   const auto error = by_epoch ? &Growth::error_bytes : &Growth::error_bytes_per_second;
-  if (!(before.*rate) || !(now.*rate)) return Change::kSame;
+  if (!(before.*rate) || !(now.*rate)) return Change::kUnknown;
   const double noise = std::hypot((before.*error).value_or(0), (now.*error).value_or(0));
   return ChangeBeyond(*(before.*rate), *(now.*rate), noise + std::abs(*(before.*rate)) / 10);
 }
@@ -63,14 +63,18 @@ std::vector<SiteComparison> ChangesAtPeak(const Digest& before, const Digest& no
 }  // namespace
 
 Comparison Compare(Digest before, Digest now) {
-  Comparison comparison{.growing = PairUp(before.growing, now.growing), .held = ChangesAtPeak(before, now)};
+  Comparison comparison{.growing = PairUp(before.growing, now.growing)};
   for (SiteComparison& pair : comparison.growing) {
     if (pair.before && pair.now) pair.change = ChangeOfRate(pair.before->growth, pair.now->growth);
   }
-  if (before.verdict == Verdict::kGrowing || now.verdict == Verdict::kGrowing) {
+  if (before.verdict == Verdict::kInconclusive || now.verdict == Verdict::kInconclusive) {
+    comparison.growth = Change::kUnknown;
+    for (SiteComparison& pair : comparison.growing) pair.change = Change::kUnknown;
+  } else if (before.verdict == Verdict::kGrowing || now.verdict == Verdict::kGrowing) {
     comparison.growth = ChangeOfRate(before.growth, now.growth);
   }
   if (before.peak && now.peak) {
+    comparison.held = ChangesAtPeak(before, now);
     // The shim's own share depends on how finely each run was sampled.
     const auto of_job = [](const Accounts& peak) {
       return static_cast<double>(peak.total() - peak[Account::kMemcreep]);

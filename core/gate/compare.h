@@ -5,10 +5,10 @@
 
 namespace memcreep {
 
-enum class Change : uint8_t { kNew, kMore, kLess, kGone, kSame };
+enum class Change : uint8_t { kNew, kMore, kLess, kGone, kSame, kUnknown };
 
 constexpr std::string_view Name(Change change) {
-  return std::array{"new", "more", "less", "gone", "same"}[static_cast<size_t>(change)];
+  return std::array{"new", "more", "less", "gone", "same", "unknown"}[static_cast<size_t>(change)];
 }
 
 struct SiteComparison {
@@ -21,12 +21,13 @@ struct SiteComparison {
 struct Comparison {
   Digest before, now;
   Change growth = Change::kSame;  // Of the total.
-  Change peak = Change::kSame;
+  Change peak = Change::kUnknown;
   std::vector<SiteComparison> growing;  // Those of `now` in their order, then those that are gone.
   std::vector<SiteComparison> held;     // Only those that changed, the largest change first.
 };
 
 // A rate has changed if it moved by more than its error and a tenth. A peak has, if by a tenth and 16 MiB.
+// Growth is unknown where a run has no verdict, and the peak where a run has none.
 Comparison Compare(Digest before, Digest now);
 
 }  // namespace memcreep

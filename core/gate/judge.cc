@@ -157,7 +157,8 @@ Criterion JudgeSitesAgainst(const Report& report, const Comparison& comparison) 
 Criterion JudgePeakAgainst(const Comparison& comparison) {
   const Digest& before = comparison.before;
   const Digest& now = comparison.now;
-  if (!before.peak || !now.peak) return {"baseline-peak", Outcome::kInconclusive, "One of the runs has no peak."};
+  if (comparison.peak == Change::kUnknown)
+    return {"baseline-peak", Outcome::kInconclusive, "One of the runs has no peak."};
   std::string reason = StrCat("The peak was ", SizeWords(now.peak->total()), ", and the baseline's ",
                               SizeWords(before.peak->total()), ".");
   if (comparison.peak != Change::kMore) return {"baseline-peak", Outcome::kPass, reason};

@@ -45,9 +45,7 @@ Table OverviewTable(const Comparison& comparison) {
                row(
                    "peak", [](const Digest& d) { return d.peak ? BytesPhrase(d.peak->total()) : ""; },
                    ChangeWord(comparison.peak, "higher", "lower"))}};
-  if (!comparison.before.peak || !comparison.now.peak) table.rows[3].back() = "unknown";
-  if (comparison.before.verdict == Verdict::kInconclusive || comparison.now.verdict == Verdict::kInconclusive) {
-    table.rows[2].back() = "unknown";
+  if (comparison.growth == Change::kUnknown) {
     table.note = "A run with no verdict has no growing sites to compare.";
   } else if (comparison.growing.empty() && comparison.held.empty()) {
     table.note = "No site grows in either run, and none holds markedly more or less at the peak.";

@@ -96,6 +96,18 @@ TEST_CASE("a baseline allows what it had, and no more") {
   CHECK(outcome(known, higher) == Outcome::kFail);
 }
 
+TEST_CASE("what one run does not show is unknown, not the same and not cured") {
+  const Digest leaky = DigestOf(JobGrowing(Verdict::kGrowing, 8, 0.5));
+  Digest brief = DigestOf(JobGrowing(Verdict::kInconclusive, 8, 0.5));
+  CHECK(Compare(leaky, brief).peak == Change::kSame);
+  brief.peak.reset();
+  for (const Comparison& comparison : {Compare(leaky, brief), Compare(brief, leaky)}) {
+    CHECK(comparison.growth == Change::kUnknown);
+    CHECK(comparison.peak == Change::kUnknown);
+    CHECK(comparison.growing.at(0).change == Change::kUnknown);
+  }
+}
+
 TEST_CASE("without evidence nothing passes, and a failure stays a failure") {
   using Spoil = void (*)(Report&);
   const Spoil spoil = GENERATE(
