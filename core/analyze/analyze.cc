@@ -111,6 +111,8 @@ void TellJob(std::vector<Story>& stories, StackCatalog& catalog, Report& report)
   report.diagnosis = Diagnose(scope, Pointer(report.opening), Pointer(lead.startup_peak), WasWatched(lead));
   if (!WasWatched(lead)) {
     report.why_inconclusive = "the shim did not load";
+  } else if (report.diagnosis.lacks_walks) {
+    report.why_inconclusive = "workers were still copying pages, and too few floors had a page walk. Run it for longer";
   } else if (report.diagnosis.verdict == Verdict::kInconclusive) {
     report.why_inconclusive =
         absl::StrCat("a verdict needs ", kLeastFloors + 1, " epochs, or about ", kLeastFloors + 2, " seconds");

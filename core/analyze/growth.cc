@@ -72,6 +72,8 @@ class GrowthDoctor {
       FindFragmentation();
       ExplainTheRest();
     }
+    diagnosis.lacks_walks = growing_.empty() && scope_.UnseenCopyRate() >= least_total_rate_;
+    if (diagnosis.lacks_walks) return diagnosis;
     std::ranges::stable_sort(growing_, std::greater(), &Rated::rate);
     for (Rated& rated : growing_) diagnosis.findings.push_back(std::move(rated.finding));
     diagnosis.verdict = growing_.empty() ? Verdict::kHealthy : Verdict::kGrowing;

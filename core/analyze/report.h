@@ -187,6 +187,7 @@ struct Diagnosis {
   Growth growth;
   bool is_settling = false;       // The allocator's slack rose, but too little and too unevenly to call it growth.
   std::vector<Finding> findings;  // Most important first.
+  bool lacks_walks = false;       // Inconclusive, because floors with no page walk may hide what workers copy.
 };
 
 struct Forecast {

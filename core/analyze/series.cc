@@ -23,12 +23,17 @@ Epochs LongestLife(std::span<const Epoch> epochs) {
   return longest;
 }
 
-// Copied pages show only at a page walk, so floors that were carried forward would turn a slope into stairs.
-Epochs PreferMeasured(const Epochs& floors) {
+Epochs Measured(const Epochs& floors) {
   Epochs measured;
   std::ranges::copy_if(floors, std::back_inserter(measured),
                        [](const Epoch* epoch) { return epoch->floor->is_measured; });
-  if (measured.size() <= kLeastDifferences + 1) return floors;
+  return measured;
+}
+
+// Copied pages show only at a page walk, so floors that were carried forward would turn a slope into stairs.
+Epochs PreferMeasured(const Epochs& floors) {
+  const Epochs measured = Measured(floors);
+  if (measured.size() <= kLeastDifferences) return floors;
   const double whole = floors.back()->floor->seconds - floors.front()->floor->seconds;
   const auto is_gap = [&](const Epoch* a, const Epoch* b) { return b->floor->seconds - a->floor->seconds > whole / 3; };
   const bool covers = !is_gap(floors.front(), measured.front()) && !is_gap(measured.back(), floors.back()) &&
@@ -58,6 +63,15 @@ Scope::Scope(const Report& report, std::span<const Epoch> epochs, EpochSource so
   std::vector<Point> places;
   for (const Epoch* epoch : floors) places.push_back({X(*epoch), 0});
   for (const size_t index : EvenlySpaced(places, kMostJudged)) judged_.push_back(floors[index]);
+}
+
+double Scope::UnseenCopyRate() const {
+  const Epochs measured = Measured(judged_);
+  if (is_timed() || measured.size() < 2 || measured.size() == judged_.size()) return 0;
+  const Epoch& before = *measured.end()[-2];
+  const Epoch& last = *measured.back();
+  const int64_t copied = AccountsOf(*last.floor)[Account::kCopied] - AccountsOf(*before.floor)[Account::kCopied];
+  return static_cast<double>(copied) / std::max(X(last) - X(before), 1.0);
 }
 
 double Scope::X(const Epoch& epoch) const {

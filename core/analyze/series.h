@@ -31,6 +31,9 @@ class Scope {
   // The epochs whose floors are judged: at most a hundred, from one life of the main process.
   const std::vector<const Epoch*>& judged() const { return judged_; }
 
+  // Where some of those had no page walk, how fast workers were copying when last seen, per epoch. Otherwise 0.
+  double UnseenCopyRate() const;
+
   bool Includes(uint32_t group) const { return !rank_ || report_.groups[group].rank == rank_; }
   SiteKey KeyOf(const Share& share) const {
     return {report_.groups[share.group].role, report_.stacks[share.stack].site, share.path};

@@ -115,7 +115,7 @@ void Collector::ServeWaiting(const std::vector<PendingMark>& waiting) {
   if (boundary != waiting.end()) {
     // Several ranks or workers may name one epoch, and only one of them will be chosen.
     const bool repeats = walked_epoch_ == boundary->mark->number;
-    ReadInDetail(Reading::BOUNDARY, repeats ? Schedule::kOptional : Schedule::kEssential);
+    ReadInDetail(Reading::BOUNDARY, repeats ? Schedule::kOptional : schedule_.NextBoundary());
     walked_epoch_ = boundary->mark->number;
     walked_worker_exit_ = walked_worker_exit_ && repeats;
   } else if (at_peak) {
@@ -123,7 +123,7 @@ void Collector::ServeWaiting(const std::vector<PendingMark>& waiting) {
                  IsMarkedlyAbove(reader_.Gauge(), highest_gauge_) ? Schedule::kHigh : Schedule::kOptional);
   } else if (!walked_worker_exit_) {
     walked_worker_exit_ = true;
-    ReadInDetail(Reading::HIGH, worker_exits_walked_++ < 2 ? Schedule::kEssential : Schedule::kOptional);
+    ReadInDetail(Reading::HIGH, worker_exits_walked_++ < 2 ? Schedule::kForVerdict : Schedule::kOptional);
   }
   for (const PendingMark& pending : waiting) KeepMark(pending, last_detailed_ns_);
   // The journal comes first: once the process goes on, it may be killed together with the collector.
@@ -152,7 +152,7 @@ void Collector::FollowRankZero() {
   if (has_rank_zero_ || std::ranges::none_of(tree_.members(), is_other_rank)) return;
   std::optional<journal::Mark> mark = relay_.Poll();
   if (!mark) return;
-  ReadInDetail(Reading::BOUNDARY, walked_epoch_ == mark->number() ? Schedule::kOptional : Schedule::kEssential);
+  ReadInDetail(Reading::BOUNDARY, walked_epoch_ == mark->number() ? Schedule::kOptional : schedule_.NextBoundary());
   walked_epoch_ = mark->number();
   mark->set_time_ns(last_detailed_ns_);
   *record_.add_marks() = std::move(*mark);

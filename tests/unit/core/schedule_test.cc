@@ -19,4 +19,23 @@ TEST_CASE("a climb from high to high leaves walks for the boundaries") {
   CHECK_FALSE(schedule.MayWalk(Schedule::kHigh, kSecond));
 }
 
+TEST_CASE("a verdict gets its floors when the budget is spent, at a bounded cost and with no debt") {
+  const auto walked = [](int64_t walk_ns, Schedule& schedule) {
+    schedule.Charge(Schedule::kHigh, 0, 500 * kMillisecond);
+    std::vector<int> epochs;
+    for (int epoch = 1; epoch <= 50; ++epoch) {
+      const Schedule::Purpose purpose = schedule.NextBoundary();
+      if (!schedule.MayWalk(purpose, 0)) continue;
+      schedule.Charge(purpose, 0, walk_ns);
+      epochs.push_back(epoch);
+    }
+    return epochs;
+  };
+  Schedule small;
+  CHECK(walked(50 * kMillisecond, small) == std::vector{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 15, 18, 22, 27, 33, 41});
+  Schedule huge;
+  CHECK(walked(kSecond, huge) == std::vector{1, 2, 3});
+  CHECK(huge.MayWalk(Schedule::kEssential, kSecond));
+}
+
 }  // namespace memcreep

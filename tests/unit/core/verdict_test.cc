@@ -42,6 +42,11 @@ class Floors {
     return *this;
   }
 
+  Floors& WalkedUntil(int last) {
+    for (Epoch& epoch : report_.epochs) epoch.floor->is_measured = epoch.number <= last;
+    return *this;
+  }
+
   Diagnosis Judge() const { return DiagnoseGrowth(Scope(report_, report_.epochs, EpochSource::kLog, std::nullopt)); }
 
  private:
@@ -89,6 +94,20 @@ TEST_CASE("a site that grows only as another shrinks is no leak") {
   const Diagnosis diagnosis = Floors().With(Account::kHeap, Rising(10)).With(Account::kHeap, Rising(-10, 100)).Judge();
   CHECK(diagnosis.verdict == Verdict::kHealthy);
   CHECK(diagnosis.findings.empty());
+}
+
+TEST_CASE("copying that is carried forward for lack of page walks is no plateau") {
+  const auto until = [](double last) { return [=](double epoch) { return 6 * std::min(epoch, last); }; };
+  CHECK(Floors().With(Account::kCopied, until(6)).WalkedUntil(6).Judge().verdict == Verdict::kGrowing);
+  for (const int walked : {2, 4, 5}) {
+    const Diagnosis unseen = Floors().With(Account::kCopied, until(walked)).WalkedUntil(walked).Judge();
+    CHECK(unseen.verdict == Verdict::kInconclusive);
+    CHECK(unseen.findings.empty());
+  }
+  CHECK(CausesOf(Floors().With(Account::kCopied, until(5)).Judge()) == std::vector{Cause::kPlateau});
+  CHECK(Floors().With(Account::kCopied, until(2)).WalkedUntil(4).Judge().verdict == Verdict::kHealthy);
+  CHECK(Floors().With(Account::kCopied, until(4)).With(Account::kHeap, Rising(3)).WalkedUntil(4).Judge().verdict ==
+        Verdict::kGrowing);
 }
 
 TEST_CASE("growth under both thresholds is healthy") {
