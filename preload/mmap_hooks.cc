@@ -80,17 +80,19 @@ void NoteSegment(Session& session, int fd, ledger::StackId stack) {
   segment.serial.store(index + 1, std::memory_order_release);
 }
 
-void* Map(void* wanted, size_t bytes, int protection, int flags, int fd, off_t offset, void* return_address) {
-  void* address = next::mmap::Call(wanted, bytes, protection, flags, fd, offset);
+// An allocator calls mmap from its deepest frame, so all that can be is kept on the side stack.
+[[gnu::noinline]] void* RecordMapping(void* address, size_t bytes, int protection, int flags, int fd,
+                                      void* return_address) {
   if (address == MAP_FAILED) return address;
   const auto caller = reinterpret_cast<uintptr_t>(return_address);
-  Range range{reinterpret_cast<uintptr_t>(address), EndOf(address, bytes), 0, 0, Kind::kMapping, false};
+  const auto begin = reinterpret_cast<uintptr_t>(address);
   if (!settings.started.load(std::memory_order_acquire)) {
     const size_t index = early_count.fetch_add(1, std::memory_order_relaxed);
-    if (index < early_mappings.size()) early_mappings[index] = {range.begin, range.end, caller};
+    if (index < early_mappings.size()) early_mappings[index] = {begin, EndOf(address, bytes), caller};
     return address;
   }
-  Enter([&](Session& session, const Registers& registers) {
+  Enter([=](Session& session, const Registers& registers) {
+    Range range{begin, EndOf(address, bytes), 0, 0, Kind::kMapping, false};
     range.forks_before = session.file.header().forks.load(std::memory_order_relaxed);
     // What is in an allocator's mappings is sampled block by block, so they need no stack.
     if (self.in_python_arena || settings.allocator.Holds(caller)) {
@@ -123,12 +125,12 @@ namespace shim = memcreep::shim;
 extern "C" {
 
 MEMCREEP_HOOK void* mmap(void* address, size_t bytes, int protection, int flags, int fd, off_t offset) noexcept {
-  return shim::Map(address, bytes, protection, flags, fd, offset, __builtin_return_address(0));
+  void* mapped = shim::next::mmap::Call(address, bytes, protection, flags, fd, offset);
+  return shim::RecordMapping(mapped, bytes, protection, flags, fd, __builtin_return_address(0));
 }
 
-MEMCREEP_HOOK void* mmap64(void* address, size_t bytes, int protection, int flags, int fd, off64_t offset) noexcept {
-  return shim::Map(address, bytes, protection, flags, fd, offset, __builtin_return_address(0));
-}
+MEMCREEP_HOOK void* mmap64(void* address, size_t bytes, int protection, int flags, int fd, off64_t offset) noexcept
+    __attribute__((alias("mmap")));
 
 MEMCREEP_HOOK int munmap(void* address, size_t bytes) noexcept {
   shim::Forget(address, bytes);

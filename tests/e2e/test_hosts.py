@@ -24,6 +24,11 @@ def test_a_host_is_unharmed_on_another_allocator(name, allocator, tmp_path):
     assert check_host(HOSTS[name], Setup(allocator=allocator), tmp_path) == ""
 
 
+@pytest.mark.parametrize("name", ["nearly_full_stack", "address_space_limited_midway"])
+def test_the_shim_fits_beside_mimalloc_in_little_room(name, tmp_path):
+    check_host(HOSTS[name], Setup(allocator="mimalloc"), tmp_path)
+
+
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_an_allocator_before_the_shim_is_told_to_come_second(allocator, tmp_path):
     check_host(HOSTS["blocks_cross_threads"], Setup(allocator=allocator, shim_first=False), tmp_path)

@@ -44,8 +44,9 @@ HOST(file_size_limited_midway) {
 }
 
 HOST(address_space_limited_midway) {
+  // Three quarters of the room, after the 32 MiB that mimalloc reserves for the first block of all.
   Limit(RLIMIT_AS, 192 * kMiB);
-  MUST(munmap(MapPages(144 * kMiB), 144 * kMiB) == 0);
+  MUST(munmap(MapPages(120 * kMiB), 120 * kMiB) == 0);
 }
 
 HOST(address_space_limited_to_its_size) {
