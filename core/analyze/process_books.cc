@@ -45,6 +45,8 @@ int64_t ProcessBooks::Entry::Guessed(Holding::Kind kind) const {
   return Portion(fresh, walked_resident, walked_bytes);
 }
 
+int64_t ProcessBooks::Entry::Unfilled() const { return is_filling ? std::min(bytes, walked_bytes) - Known() : 0; }
+
 void ProcessBooks::Apply(const journal::ProcessReading& reading) {
   anon_ = Amount(reading.anon_kib(), 1024) + Amount(reading.swap_kib(), 1024);
   shmem_ = Amount(reading.shmem_kib(), 1024);
@@ -60,6 +62,9 @@ void ProcessBooks::Apply(const journal::ProcessReading& reading) {
     walked_shmem_ = shmem_;
     walked_file_ = file_;
   }
+  // What the kernel's total has gained beyond the new blocks has gone into those that were being filled.
+  const auto gained = static_cast<double>(anon_ - walked_anon_ - LedgerSum(guessed_));
+  filled_share_ = std::clamp(gained / std::max(static_cast<double>(LedgerSum(unfilled_)), 1.0), 0.0, 1.0);
 }
 
 void ProcessBooks::ApplyHoldings(const journal::Detail& detail) {
@@ -68,14 +73,21 @@ void ProcessBooks::ApplyHoldings(const journal::Detail& detail) {
       if (!IsSeenOnlyByWalks(key.kind) && key != HoldingKey{Holding::THREAD}) entry.bytes = 0;
     }
   }
+  if (detail.has_walk()) {
+    unfilled_ = {};
+    for (auto& [key, entry] : holdings_) entry.is_filling = false;
+  }
   for (const Holding& holding : detail.holdings()) {
     if (!Holding::Kind_IsValid(holding.kind())) continue;
     Entry& entry = holdings_[{holding.kind(), holding.stack(), holding.path()}];
     entry.bytes = Amount(holding.bytes());
     entry.blocks = static_cast<double>(Amount(holding.blocks())) / ledger::kOneBlock;
     if (holding.has_untouched()) {
+      const int64_t resident = entry.bytes - std::min(entry.bytes, Amount(holding.untouched()));
+      entry.is_filling =
+          resident > entry.walked_resident && (holding.kind() == Holding::HEAP || holding.kind() == Holding::MAPPING);
       entry.walked_bytes = entry.bytes;
-      entry.walked_resident = entry.bytes - std::min(entry.bytes, Amount(holding.untouched()));
+      entry.walked_resident = resident;
     }
   }
   if (detail.replaces() || !detail.holdings().empty()) Sum();
@@ -83,11 +95,12 @@ void ProcessBooks::ApplyHoldings(const journal::Detail& detail) {
 
 void ProcessBooks::Sum() {
   absl::erase_if(holdings_, [](const auto& holding) { return holding.second.bytes == 0; });
-  known_ = guessed_ = {};
+  known_ = guessed_ = unfilled_ = {};
   for (const auto& [key, entry] : holdings_) {
     const Account account = AccountOf(key.kind);
     known_[account] = Amount(known_[account] + entry.Known());
     guessed_[account] = Amount(guessed_[account] + entry.Guessed(key.kind));
+    unfilled_[account] = Amount(unfilled_[account] + entry.Unfilled());
   }
 }
 
@@ -138,7 +151,9 @@ double ProcessBooks::GuessedShare() const {
 Accounts ProcessBooks::accounts() const {
   Accounts accounts = known_;
   const double share = GuessedShare();
-  for (const Account account : kLedgerAccounts) accounts[account] += Portion(guessed_[account], share, 1.0);
+  for (const Account account : kLedgerAccounts) {
+    accounts[account] += Portion(guessed_[account], share, 1.0) + Portion(unfilled_[account], filled_share_, 1.0);
+  }
   const int64_t charged = anon_ == 0 ? LedgerSum(accounts) : Charged();
   accounts[kCopied] = copied_;
   if (walk_) {
@@ -173,7 +188,8 @@ int64_t ProcessBooks::pss() const {
 void ProcessBooks::ForEachHolding(const std::function<void(const HoldingKey&, Account, int64_t, double)>& take) const {
   const double share = GuessedShare();
   for (const auto& [key, entry] : holdings_) {
-    int64_t resident = entry.Known() + Portion(entry.Guessed(key.kind), share, 1.0);
+    int64_t resident =
+        entry.Known() + Portion(entry.Guessed(key.kind), share, 1.0) + Portion(entry.Unfilled(), filled_share_, 1.0);
     // The samples only share out the blame for what was copied.
     if (key.kind == Holding::COPIED) resident = Portion(resident, copied_, known_[kCopied]);
     if (resident != 0) take(key, AccountOf(key.kind), resident, entry.blocks);

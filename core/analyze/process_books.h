@@ -36,9 +36,11 @@ class ProcessBooks {
     int64_t bytes = 0;
     double blocks = 0;
     int64_t walked_bytes = 0, walked_resident = 0;
+    bool is_filling = false;  // The last walk found more of it resident than the one before.
 
     int64_t Known() const;                               // Resident, going by the last walk.
     int64_t Guessed(journal::Holding::Kind kind) const;  // Allocated since, and perhaps resident.
+    int64_t Unfilled() const;                            // Untouched at the last walk, which caught it being filled.
   };
 
   void ApplyHoldings(const journal::Detail& detail);
@@ -51,7 +53,8 @@ class ProcessBooks {
   int64_t anon_ = 0, shmem_ = 0, file_ = 0, page_tables_ = 0, rss_ = 0;
   int threads_ = 0;
   absl::btree_map<HoldingKey, Entry> holdings_;  // Ordered, so that one recording always gives one report.
-  Accounts known_, guessed_;                     // Sums over the holdings.
+  Accounts known_, guessed_, unfilled_;          // Sums over the holdings.
+  double filled_share_ = 0;                      // Of `unfilled_`, as of the last reading of the ledger.
 
   // As of the last walk.
   std::optional<journal::Walk> walk_;

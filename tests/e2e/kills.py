@@ -47,8 +47,10 @@ class Job:
     def __enter__(self):
         return self
 
-    def __exit__(self, *exception):
+    def __exit__(self, failure, *details):
         """Lets the survivors end. The pipe closes with the last of them."""
+        if failure:
+            self.kill("main", "worker", "other workers")
         Path("stop").touch()
         self.process.communicate(timeout=120)
         wait_until(lambda: not collectors("recording"))

@@ -106,8 +106,8 @@ def test_fragmentation_is_seen_on_every_allocator(allocator):
 
 
 def test_allocator_flag_runs_the_job_on_mimalloc():
-    job = script("import ctypes; assert ctypes.CDLL(None).mi_version() > 0")
-    assert record(PYTHON, job, flags=["--allocator", "mimalloc"])["job"]["allocated_bytes"] > 0
+    job = script("import ctypes; assert ctypes.CDLL(None).mi_version() > 0; bytes(64 << 20)")
+    assert record(PYTHON, job, flags=["--allocator", "mimalloc"])["job"]["allocated_bytes"] >= 64 * MIB
     record(PYTHON, job, output="without", status=1)
 
 

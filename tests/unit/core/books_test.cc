@@ -89,3 +89,21 @@ TEST_CASE("between walks the total follows the kernel and the holdings follow th
   books.Apply(Sketch(130).Holds(Holding::HEAP, 150 + 3840, std::nullopt).reading);
   CHECK(NonZero(books.accounts()) == Named{{"heap", 130}});
 }
+
+TEST_CASE("a block that a walk caught being filled is credited with the rest, but one that lay idle is not") {
+  const auto ledger_read_at = [](int anon) {
+    ProcessReading reading = Sketch(anon).reading;
+    reading.mutable_detail();
+    return reading;
+  };
+  ProcessBooks books = Alone(Sketch(60).Walked(60).Holds(Holding::HEAP, 100, 40));
+  books.Apply(ledger_read_at(80));
+  CHECK(NonZero(books.accounts()) == Named{{"heap", 80}});
+  books.ForEachHolding([](const auto&, Account, int64_t bytes, double) { CHECK(bytes == 80 * kMiB); });
+  books.Apply(ledger_read_at(110));
+  CHECK(NonZero(books.accounts()) == Named{{"heap", 100}, {"unexplained", 10}});
+
+  books.Apply(Sketch(60).Walked(60).reading);
+  books.Apply(ledger_read_at(80));
+  CHECK(NonZero(books.accounts()) == Named{{"heap", 60}, {"unexplained", 20}});
+}
