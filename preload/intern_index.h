@@ -24,7 +24,8 @@ class InternIndex {
     uint32_t searched = 0;
     uint32_t fresh = 0;
     do {
-      for (uint32_t id = first; id != searched; id = entry(id).next) {
+      // A chain ends early only in the child of a signal handler's fork, whose ledger has turned to zeroes.
+      for (uint32_t id = first; id != searched && id != 0; id = entry(id).next) {
         if (matches(entry(id))) return id;
       }
       if (fresh == 0 && (fresh = make()) == 0) return 0;

@@ -43,7 +43,8 @@ void Insert(Session& session, uintptr_t address, const Sample& sample) {
 
 std::optional<Sample> Remove(Session& session, uintptr_t address) {
   const std::optional<Sample> sample = session.live.Remove(address);
-  if (!sample) return sample;
+  // If a signal handler forked just now, this may be the child, which reads zeroes. See ShareInterrupted.
+  if (!sample || sample->size == 0) return std::nullopt;
   session.file.header().live_samples.fetch_sub(1, std::memory_order_relaxed);
   session.file.header().live_bytes.fetch_sub(sample->weight, std::memory_order_relaxed);
   Count(session, sample->stack, sample->kind, AmountOf(*sample), true);

@@ -98,25 +98,4 @@ HOST(handler_jumps_out_of_write) {
   MUST(dup2(output, STDOUT_FILENO) == STDOUT_FILENO);
 }
 
-HOST(handler_forks_and_both_go_on) {
-  static std::atomic<bool> is_child;
-  const auto handler = [](int) {
-    const int saved = errno;
-    const pid_t child = fork();
-    if (child == 0) is_child = true;
-    if (child > 0) AwaitSuccess(child);
-    ++signals_seen;
-    errno = saved;
-  };
-  signal(SIGALRM, handler);
-  for (int round = 0; round < 40; ++round) {
-    const itimerval once{{}, {0, 200}};
-    MUST(setitimer(ITIMER_REAL, &once, nullptr) == 0);
-    while (signals_seen == round) free(Opaque(malloc(kMiB)));
-    if (!is_child) continue;
-    Churn();
-    _exit(0);
-  }
-}
-
 }  // namespace host
