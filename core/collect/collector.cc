@@ -115,7 +115,7 @@ void Collector::ServeWaiting(const std::vector<PendingMark>& waiting) {
   if (boundary != waiting.end()) {
     // Several ranks or workers may name one epoch, and only one of them will be chosen.
     const bool repeats = walked_epoch_ == boundary->mark->number;
-    ReadInDetail(Reading::BOUNDARY, repeats ? Schedule::kOptional : schedule_.NextBoundary());
+    ReadInDetail(Reading::BOUNDARY, repeats ? Schedule::kOptional : NextBoundary());
     walked_epoch_ = boundary->mark->number;
     walked_worker_exit_ = walked_worker_exit_ && repeats;
   } else if (at_peak) {
@@ -132,6 +132,13 @@ void Collector::ServeWaiting(const std::vector<PendingMark>& waiting) {
     pending.mark->state = ledger::Mark::kDone;
     syscall(SYS_futex, &pending.mark->state, FUTEX_WAKE, INT_MAX);
   }
+}
+
+// Without forked workers nothing is copied, and the cheap figures give a verdict its totals.
+Schedule::Purpose Collector::NextBoundary() {
+  const Schedule::Purpose purpose = schedule_.NextBoundary();
+  const auto is_forked = [](const Member& member) { return !member.ended && member.process.forked(); };
+  return std::ranges::any_of(tree_.members(), is_forked) ? purpose : Schedule::kEssential;
 }
 
 void Collector::KeepMark(const PendingMark& pending, int64_t time_ns) {
@@ -152,7 +159,7 @@ void Collector::FollowRankZero() {
   if (has_rank_zero_ || std::ranges::none_of(tree_.members(), is_other_rank)) return;
   std::optional<journal::Mark> mark = relay_.Poll();
   if (!mark) return;
-  ReadInDetail(Reading::BOUNDARY, walked_epoch_ == mark->number() ? Schedule::kOptional : schedule_.NextBoundary());
+  ReadInDetail(Reading::BOUNDARY, walked_epoch_ == mark->number() ? Schedule::kOptional : NextBoundary());
   walked_epoch_ = mark->number();
   mark->set_time_ns(last_detailed_ns_);
   *record_.add_marks() = std::move(*mark);

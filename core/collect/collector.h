@@ -36,6 +36,7 @@ class Collector {
   std::vector<PendingMark> TakeMarks();
   void ServeMarks();
   void ServeWaiting(const std::vector<PendingMark>& waiting);
+  Schedule::Purpose NextBoundary();
   void FollowRankZero();
   void FoldEnded();
   void Tick();
