@@ -44,9 +44,10 @@ HOST(file_size_limited_midway) {
 }
 
 HOST(address_space_limited_midway) {
-  // Three quarters of the room, after the 32 MiB that mimalloc reserves for the first block of all.
+  // Three quarters of the room. mimalloc takes 32 MiB of it for the first block of all.
+  const size_t bytes = (dlsym(RTLD_DEFAULT, "mi_version") != nullptr ? 120 : 144) * kMiB;
   Limit(RLIMIT_AS, 192 * kMiB);
-  MUST(munmap(MapPages(120 * kMiB), 120 * kMiB) == 0);
+  MUST(munmap(MapPages(bytes), bytes) == 0);
 }
 
 HOST(address_space_limited_to_its_size) {
