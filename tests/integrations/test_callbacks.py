@@ -3,7 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import BUILD, MIB, floors, marked_line, record
+from harness import BUILD, MIB, floors, marked_line, record, script
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 JOBS = Path(__file__).with_name("jobs")
@@ -57,3 +57,52 @@ def test_without_the_leak_it_is_healthy(framework):
     assert len(result["epochs"]) == 10
     if framework == "lightning":
         assert (result["peak"]["epoch"], result["peak"]["phase"]) == (3, "validation")
+
+
+def test_the_trainer_callback_adds_no_entries_and_flushes_no_metrics():
+    job = script("""
+        import torch, transformers
+        from memcreep.huggingface import MemcreepCallback
+
+        class Model(torch.nn.Linear):
+            def forward(self, x):
+                return {"loss": super().forward(x).square().mean()}
+
+        class CountingTrainer(transformers.Trainer):
+            calls = 0
+
+            def log(self, *arguments):
+                self.calls += 1
+                super().log(*arguments)
+
+        options = transformers.TrainingArguments(
+            "out", num_train_epochs=8, logging_steps=4, save_strategy="no", report_to=[], use_cpu=True
+        )
+        trainer = CountingTrainer(Model(4, 1), options, train_dataset=[{"x": torch.ones(4)}])
+        trainer.add_callback(MemcreepCallback(trainer))
+        trainer.train()
+        assert trainer.calls == len(trainer.state.log_history) == 3
+        assert all(entry["memcreep/total_mib"] > 100 for entry in trainer.state.log_history)
+    """)
+    assert len(record(sys.executable, job, env=VARIABLES)["epochs"]) == 8
+
+
+def test_the_keras_callback_leaves_dispatch_asynchronous():
+    job = script("""
+        import threading, keras, numpy
+        from memcreep.keras import MemcreepCallback
+
+        class Witness(keras.callbacks.Callback):
+            async_safe = True
+            threads, figures = set(), 0
+
+            def on_train_batch_end(self, batch, logs):
+                self.threads.add(threading.current_thread())
+                self.figures += "memcreep/total_mib" in logs
+
+        model, witness = keras.Sequential([keras.layers.Dense(1)]), Witness()
+        model.compile("sgd", "mse")
+        model.fit(numpy.ones((256, 4)), numpy.ones(256), verbose=0, callbacks=[MemcreepCallback(), witness])
+        assert threading.main_thread() not in witness.threads and witness.figures > 0
+    """)
+    assert len(record(sys.executable, job, env=VARIABLES | {"KERAS_BACKEND": "jax"})["epochs"]) == 8

@@ -9,16 +9,37 @@ from transformers import Trainer, TrainerCallback, TrainerControl, TrainerState
 from memcreep._pacer import Pacer
 
 
+class _Annotator(TrainerCallback):
+    """Adds the figures to each entry that the trainer logs. It must come before the callbacks that report."""
+
+    def __init__(self, pacer: Pacer) -> None:
+        self._pacer = pacer
+        self._figures: dict[str, float] = {}
+        self.is_stale = False
+
+    def on_log(
+        self, args: Any, state: TrainerState, control: TrainerControl, logs: dict[str, Any] | None = None, **_: Any
+    ) -> None:
+        if self.is_stale and state.is_world_process_zero:
+            self.is_stale = False
+            self._figures = self._pacer.figures()
+        if logs is not None and self._figures:
+            logs.update(self._figures)
+            if state.log_history:
+                state.log_history[-1].update(self._figures)
+
+
 class MemcreepCallback(TrainerCallback):
-    """Marks epochs and phases, and sends the total and the growth wherever the trainer reports.
+    """Marks epochs and phases, and adds the total and the growth to the entries that the trainer logs.
 
     It needs the trainer, because a callback has no other way to the loggers that run before it. With `every_n_steps`,
     or in a job of one epoch, a stretch of optimizer steps counts as an epoch.
     """
 
     def __init__(self, trainer: Trainer, every_n_steps: int | None = None) -> None:
-        self._trainer = trainer
         self._pacer = Pacer(every_n_steps)
+        self._annotator = _Annotator(self._pacer)
+        trainer.callback_handler.callbacks.insert(0, self._annotator)
 
     def on_train_begin(self, args: Any, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         # Data with no length is planned as countless epochs, and takes one.
@@ -27,12 +48,10 @@ class MemcreepCallback(TrainerCallback):
 
     def on_epoch_begin(self, args: Any, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         self._pacer.enter("train")
-        if self._pacer.begin_epoch(int(state.epoch or 0)):
-            self._log(state)
+        self._annotator.is_stale |= self._pacer.begin_epoch(int(state.epoch or 0))
 
     def on_step_begin(self, args: Any, state: TrainerState, control: TrainerControl, **_: Any) -> None:
-        if self._pacer.begin_step(state.global_step):
-            self._log(state)
+        self._annotator.is_stale |= self._pacer.begin_step(state.global_step)
 
     # No hook comes before an evaluation or a save, but the control says that one is next.
     def on_step_end(self, args: Any, state: TrainerState, control: TrainerControl, **_: Any) -> None:
@@ -50,8 +69,3 @@ class MemcreepCallback(TrainerCallback):
         self._pacer.enter("")
 
     on_predict = on_train_end
-
-    def _log(self, state: TrainerState) -> None:
-        figures = self._pacer.figures() if state.is_world_process_zero else {}
-        if figures:
-            self._trainer.log(figures)

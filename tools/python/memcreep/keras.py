@@ -17,12 +17,15 @@ class MemcreepCallback(Callback):
     With `every_n_steps`, or in a job of one epoch, a stretch of batches counts as an epoch.
     """
 
+    # Otherwise Keras would end every batch on the trainer's thread, which then has to wait for the device.
+    async_safe = True
+
     def __init__(self, every_n_steps: int | None = None) -> None:
         super().__init__()
         self._pacer = Pacer(every_n_steps)
         self._earlier_steps = 0
         self._batch = -1
-        self._marked = False
+        self._marked: set[int] = set()  # Batches that began with a mark. Later ones may begin before these end.
 
     def on_train_begin(self, logs: Any = None) -> None:
         self._earlier_steps, self._batch = 0, -1
@@ -36,10 +39,14 @@ class MemcreepCallback(Callback):
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         self._batch = batch
-        self._marked = self._pacer.begin_step(self._earlier_steps + batch)
+        if self._pacer.begin_step(self._earlier_steps + batch):
+            self._marked.add(batch)
 
     def on_train_batch_end(self, batch: int, logs: dict[str, Any] | None = None) -> None:
-        if self._marked and logs is not None:
+        # With steps_per_execution, a batch ends under a later number than it began with.
+        ended = {begun for begun in self._marked.copy() if begun <= batch}
+        self._marked -= ended
+        if ended and logs is not None:
             logs.update(self._pacer.figures())
 
     def on_test_begin(self, logs: Any = None) -> None:
