@@ -36,6 +36,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(unwind REQUIRED IMPORTED_TARGET libunwind-generic)
 
 pkg_check_modules(dw REQUIRED IMPORTED_TARGET libdw)
+pkg_check_modules(elf REQUIRED IMPORTED_TARGET libelf)
 find_package(absl REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(ZLIB REQUIRED)

@@ -26,4 +26,4 @@ file(GLOB core_sources CONFIGURE_DEPENDS */*.cc)
 add_library(memcreep_core STATIC ${core_sources})
 target_link_libraries(memcreep_core
   PUBLIC memcreep_journal_proto absl::btree absl::flat_hash_map absl::flat_hash_set absl::statusor absl::strings absl::str_format
-  PRIVATE PkgConfig::dw ZLIB::ZLIB)
+  PRIVATE PkgConfig::dw PkgConfig::elf ZLIB::ZLIB)

@@ -42,11 +42,15 @@ bool StartCollector() {
   return ledger::EnsureCollector(command.c_str(), settings.place);
 }
 
+bool IsRecordingThere() {
+  return os::FileIdentity(ledger::Path(settings.place.output, "/", ledger::kJobFile).c_str()) != 0;
+}
+
 bool RemakeLedgersDirectory() {
   const ledger::Place& place = settings.place;
-  if (settings.has_filter || os::FileIdentity(ledger::Path(place.output, "/", ledger::kJobFile).c_str()) == 0) {
+  if (settings.has_filter || !IsRecordingThere() ||
+      ledger::HostKeyOfLedgers(place.ledgers.view()) != ledger::HostKey().view())
     return false;
-  }
   const Uncancellable uncancellable;
   return ledger::CreateLedgersDirectory(place) == 0;
 }

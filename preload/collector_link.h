@@ -9,8 +9,11 @@ bool WouldAdoptCollector();
 // Returns whether one runs now. This process's ledger must exist already.
 bool StartCollector();
 
+bool IsRecordingThere();
+
 // A daemon or a background command can begin to record just after the collector saw the last process end and removed
-// the ledgers' directory. Returns false if the recording itself is gone.
+// the ledgers' directory. Returns false if the recording itself is gone, or the directory was not made in this
+// namespace.
 bool RemakeLedgersDirectory();
 
 }  // namespace memcreep::shim

@@ -9,6 +9,7 @@
 
 #include "core/ledger/directory.h"
 #include "preload/os.h"
+#include "preload/recording_path.h"
 
 namespace memcreep::shim {
 
@@ -28,7 +29,7 @@ size_t ShrunkBytes(size_t section) { return ledger::RoundUp(ledger::SectionBytes
 int LedgerFile::Create(std::string_view directory, uint64_t nonce) {
   if (os::Limit(RLIMIT_FSIZE) < kFileBytes) return EFBIG;
   // The directory was checked when it was made, but it may have been removed since, and its name taken by another user.
-  path_.Assign(directory);
+  path_ = Relocated(directory);
   struct stat entry {};
   if (const int64_t error = Syscall(SYS_newfstatat, AT_FDCWD, path(), &entry, AT_SYMLINK_NOFOLLOW)) {
     return static_cast<int>(-error);
@@ -57,8 +58,12 @@ int LedgerFile::Create(std::string_view directory, uint64_t nonce) {
 }
 
 std::optional<uint32_t> LedgerFile::Append(ledger::Section section, size_t count) {
-  const uint64_t first = header().used[section].fetch_add(count, std::memory_order_relaxed);
-  if (!Commit(section, first + count)) return std::nullopt;
+  std::atomic<uint64_t>& used = header().used[section];
+  uint64_t first = used.load(std::memory_order_relaxed);
+  // Attempts while the disk is full must not use the section up.
+  do {
+    if (!Commit(section, first + count)) return std::nullopt;
+  } while (!used.compare_exchange_weak(first, first + count, std::memory_order_relaxed));
   return static_cast<uint32_t>(first);
 }
 
@@ -87,13 +92,15 @@ bool LedgerFile::GrowWithin(ledger::Section section, size_t bytes, size_t room) 
     Note(ledger::kTableFull);
     return false;
   }
-  if ((header().troubles.load(std::memory_order_relaxed) & ledger::kDiskFull) != 0) return false;
+  const uint64_t retry_ns = retry_ns_.load(std::memory_order_relaxed);
+  if (retry_ns != 0 && os::NowNs() < retry_ns) return false;
   std::atomic<uint64_t>& committed = header().committed[section];
   uint64_t have = committed.load(std::memory_order_acquire);
   if (have >= bytes) return true;
   const uint64_t want = std::min(ledger::RoundUp(std::max(bytes, have + have / 8), kPageBytes), room);
   if (Back(ledger::kSectionOffsets[section] + have, want - have) != 0) {
     Note(ledger::kDiskFull);
+    retry_ns_.store(os::NowNs() + 100 * os::kMillisecond, std::memory_order_relaxed);
     return false;
   }
   while (have < want && !committed.compare_exchange_weak(have, want, std::memory_order_acq_rel)) {
@@ -107,9 +114,9 @@ int LedgerFile::Back(size_t offset, size_t bytes) const {
   int64_t result = Syscall(SYS_madvise, base_ + offset, bytes, kPopulateWrite);
   if (result != -EINVAL) return result == 0 ? 0 : ENOSPC;
   // Before Linux 5.14 this takes a descriptor for a moment.
-  const int64_t fd = Syscall(SYS_openat, AT_FDCWD, path(), O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+  const int64_t fd = Syscall(SYS_openat, AT_FDCWD, Relocated(path()).c_str(), O_RDWR | O_NOFOLLOW | O_CLOEXEC);
   if (fd < 0) return static_cast<int>(-fd);
-  result = Syscall(SYS_fallocate, fd, FALLOC_FL_KEEP_SIZE, offset, bytes);
+  result = Syscall(SYS_fallocate, fd, 0, offset, bytes);  // gVisor takes no other mode.
   Syscall(SYS_close, fd);
   return static_cast<int>(-result);
 }

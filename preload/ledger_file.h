@@ -10,7 +10,8 @@ namespace memcreep::shim {
 
 class LedgerFile {
  public:
-  // Creates, locks and maps the file, and keeps no descriptor: the mapping holds the lock. Returns 0 or an errno.
+  // Creates, locks and maps the file, and keeps no descriptor. On most file systems the mapping holds the lock, which
+  // tells a reader in another container that the process lives. Returns 0 or an errno.
   int Create(std::string_view directory, uint64_t nonce);
 
   const char* path() const { return path_.c_str(); }
@@ -48,6 +49,7 @@ class LedgerFile {
   // Sequentially consistent, so that either Shrink waits for a Grow, or that Grow sees the smaller room.
   std::atomic<uint32_t> growing_ = 0;
   std::atomic<bool> shrunk_ = false;
+  std::atomic<uint64_t> retry_ns_ = 0;  // When to try a full disk again.
   ledger::Path path_;
 };
 

@@ -6,6 +6,8 @@
 // Invariants and ordering:
 // - A slot's address goes 0 -> kSlotBeingWritten (CAS, acquire) -> the address (release) -> 0 (release). Its Sample is
 //   written only in the middle state, and read only by whoever owns the block.
+//   The exception is Restack, whose CAS on the stack alone can lose a race with the block's end. The slot's next sample
+//   could then get the new stack, but only if it too had the old one.
 // - An address is inserted after the allocator returns it and removed before the allocator gets it back. So no two
 //   threads work on one address at once, and the allocator orders one owner's removal before the next one's insertion.
 // - The filter counts an address from before malloc returns until free is called, so the job's own ordering makes a
@@ -46,7 +48,11 @@ class LiveTable {
   bool Insert(uintptr_t address, const ledger::Sample& sample);
   std::optional<ledger::Sample> Remove(uintptr_t address);
 
+  // Gives a block that any thread may own the stack `to`, if it is live and has `from`.
+  std::optional<ledger::Sample> Restack(uintptr_t address, ledger::StackId from, ledger::StackId to);
+
  private:
+  std::pair<ledger::Bucket*, size_t> Find(uintptr_t address) const;
   ledger::Bucket& BucketOf(uintptr_t address, size_t level) const;
 
   LedgerFile& file_;

@@ -1,6 +1,6 @@
 #include "preload/marks.h"
 
-#include <fcntl.h>
+#include "preload/recording_path.h"
 
 namespace memcreep::shim {
 namespace {
@@ -120,18 +120,20 @@ void Marks::Publish(Mark& mark, bool wait) {
     uint32_t state = Mark::kWaiting;
     if (!mark.state.compare_exchange_strong(state, Mark::kWriting, std::memory_order_acq_rel)) {
       missed_in_a_row_ = 0;
+      was_served_ = true;
       return;
     }
-    collector_gone_ = os::IsKnownUnlocked(ledgers_directory_);
-    if (collector_gone_ || ++missed_in_a_row_ >= 4) file_.Note(ledger::kNoCollector);
+    collector_gone_ = os::IsKnownUnlocked(Relocated(ledgers_directory_).c_str());
+    // In a sandbox such as gVisor, a collector can take a second to start.
+    const bool may_be_starting = !was_served_ && mark.time_ns - file_.header().created_ns < kWaitAllowance / 2;
+    if (collector_gone_ || (!may_be_starting && ++missed_in_a_row_ >= 4)) file_.Note(ledger::kNoCollector);
   }
   StoreOwnTotals(mark);
   mark.state.store(Mark::kOwn, std::memory_order_release);
 }
 
 void Marks::AwaitCollector(Mark& mark, uint64_t patience_ns) {
-  // The collector watches the directory with inotify, so touching the file wakes it without a descriptor.
-  os::Syscall(SYS_utimensat, AT_FDCWD, file_.path(), 0, 0);
+  RingCollector(file_.path());
   uint64_t waited = 0;
   for (uint32_t state; (state = mark.state.load(std::memory_order_acquire)) != Mark::kDone && waited < patience_ns;) {
     os::WaitWhile(mark.state, state, patience_ns - waited);

@@ -54,7 +54,7 @@ class Marks {
   uint64_t last_waiting_write_ = 0;
   uint64_t waited_ns_ = 0;
   int missed_in_a_row_ = 0;
-  bool collector_gone_ = false;
+  bool was_served_ = false, collector_gone_ = false;
   std::array<uint64_t, 5> opened_{};  // By MarkKind.
 };
 

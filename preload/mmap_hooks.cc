@@ -3,9 +3,12 @@
 #include "preload/mmap_hooks.h"
 
 #include <sys/mman.h>
+#include <sys/sysmacros.h>
 
 #include <cstdarg>
 
+#include "preload/file_hooks.h"
+#include "preload/library_hooks.h"
 #include "preload/next.h"
 #include "preload/tracker.h"
 
@@ -24,12 +27,14 @@ uintptr_t EndOf(const void* address, size_t bytes) {
   return reinterpret_cast<uintptr_t>(address) + ledger::RoundUp(bytes, ledger::kPageBytes);
 }
 
+// Whether it is in the thread's counts, from which a process takes its own totals.
+bool IsCounted(Kind kind) { return kind == Kind::kMapping || kind == Kind::kReservation || kind == Kind::kPrivateFile; }
+
 void Erase(Session& session, uintptr_t begin, uintptr_t end) {
   session.mappings.Erase(begin, end, [&](const Range& piece, bool whole) {
     const uint64_t bytes = piece.end - piece.begin;
     if (piece.counts_as_live) session.file.header().live_bytes.fetch_sub(bytes, std::memory_order_relaxed);
-    if (piece.kind == Kind::kMapping)
-      Count(session, piece.stack, piece.kind, {bytes, whole ? ledger::kOneBlock : 0}, true);
+    if (IsCounted(piece.kind)) Count(session, piece.stack, piece.kind, {bytes, whole ? ledger::kOneBlock : 0}, true);
   });
 }
 
@@ -42,7 +47,7 @@ void Add(Session& session, const Range& range) {
   }
   const uint64_t bytes = range.end - range.begin;
   if (range.counts_as_live) AddLiveBytes(session, bytes);
-  if (range.kind == Kind::kMapping) Count(session, range.stack, range.kind, {bytes, ledger::kOneBlock}, false);
+  if (IsCounted(range.kind)) Count(session, range.stack, range.kind, {bytes, ledger::kOneBlock}, false);
 }
 
 // Returns the first range that was there.
@@ -64,20 +69,28 @@ std::optional<Range> Forget(void* address, size_t bytes) {
   return first;
 }
 
-void NoteSegment(Session& session, int fd, ledger::StackId stack) {
-  struct statfs system {};
+// Mapping /dev/zero is the older way to ask for anonymous memory.
+bool IsDevZero(int fd) {
   struct stat file {};
-  if (os::Syscall(SYS_fstatfs, fd, &system) != 0 || system.f_type != TMPFS_MAGIC ||
-      os::Syscall(SYS_fstat, fd, &file) != 0 || file.st_nlink == 0 || !S_ISREG(file.st_mode)) {
-    return;
-  }
-  const uint64_t index = session.file.header().used[ledger::kSegments].fetch_add(1, std::memory_order_relaxed);
-  const size_t slot = index % ledger::kShapes[ledger::kSegments].capacity;
-  if (!session.file.Commit(ledger::kSegments, slot + 1)) return;
-  auto& segment = *std::construct_at(&session.file.At<ledger::Segment>(ledger::kSegments, slot));
-  segment.stack = stack;
-  os::Syscall(SYS_readlink, ledger::Name("/proc/self/fd/", fd).c_str(), segment.path.data(), segment.path.size() - 1);
-  segment.serial.store(index + 1, std::memory_order_release);
+  return os::Syscall(SYS_fstat, fd, &file) == 0 && S_ISCHR(file.st_mode) && file.st_rdev == makedev(1, 5);
+}
+
+Kind KindOfMapping(Session& session, int protection, int flags, int fd, uintptr_t caller) {
+  // What is in an allocator's mappings is sampled block by block.
+  if (self.in_python_arena) return Kind::kPythonArena;
+  if (settings.allocator.Holds(caller)) return Kind::kAllocatorMapping;
+  if ((flags & MAP_SHARED) != 0)
+    return (flags & MAP_ANONYMOUS) != 0 || os::IsFileInMemory(fd) ? Kind::kSharedMemory : Kind::kFileMapping;
+  if ((flags & MAP_ANONYMOUS) == 0) return Kind::kPrivateFile;
+  const std::optional<Module> module = FindModule(caller);
+  const auto of_library = module ? KindOfLibraryMapping(session, *module, (flags & MAP_NORESERVE) != 0) : std::nullopt;
+  return of_library.value_or((protection & PROT_WRITE) != 0 ? Kind::kMapping : Kind::kReservation);
+}
+
+ledger::StringId PathOfModule(Session& session, uintptr_t address) {
+  ledger::Path path;
+  AppendPath(FindModule(address).value_or(Module{}), path);
+  return session.stacks.InternString(path.view());
 }
 
 // An allocator calls mmap from its deepest frame, so all that can be is kept on the side stack.
@@ -92,17 +105,23 @@ void NoteSegment(Session& session, int fd, ledger::StackId stack) {
     return address;
   }
   Enter([=](Session& session, const Registers& registers) {
-    Range range{begin, EndOf(address, bytes), 0, 0, Kind::kMapping, false};
-    range.forks_before = session.file.header().forks.load(std::memory_order_relaxed);
-    // What is in an allocator's mappings is sampled block by block, so they need no stack.
-    if (self.in_python_arena || settings.allocator.Holds(caller)) {
-      range.kind = self.in_python_arena ? Kind::kPythonArena : Kind::kAllocatorMapping;
-    } else {
+    const int meant = (flags & MAP_ANONYMOUS) == 0 && IsDevZero(fd) ? flags | MAP_ANONYMOUS : flags;
+    Range range{begin,
+                EndOf(address, bytes),
+                0,
+                session.file.header().forks.load(std::memory_order_relaxed),
+                KindOfMapping(session, protection, meant, fd, caller),
+                false};
+    if (range.kind == Kind::kLibraryArena) {
+      // The line that happens to need a new arena is not the one that fills it.
+      range.stack = PathOfModule(session, caller);
+    } else if (range.kind != Kind::kPythonArena && range.kind != Kind::kAllocatorMapping) {
       range.stack = session.stacks.Capture(registers, self.stack);
-      if ((flags & MAP_ANONYMOUS) == 0 || (flags & MAP_SHARED) != 0) range.kind = Kind::kFileMapping;
       range.counts_as_live =
-          (flags & (MAP_ANONYMOUS | MAP_NORESERVE)) == MAP_ANONYMOUS && (protection & PROT_WRITE) != 0;
-      if ((flags & (MAP_ANONYMOUS | MAP_SHARED)) == MAP_SHARED) NoteSegment(session, fd, range.stack);
+          (meant & (MAP_ANONYMOUS | MAP_NORESERVE)) == MAP_ANONYMOUS && (protection & PROT_WRITE) != 0;
+      // shm_open passes through no hook.
+      if (range.kind == Kind::kSharedMemory && (meant & MAP_ANONYMOUS) == 0 && (protection & PROT_WRITE) != 0)
+        NoteSegment(session, fd, range.stack, false);
     }
     Add(session, range);
   });

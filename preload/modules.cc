@@ -115,6 +115,19 @@ void WithdrawOwnSymbols(std::initializer_list<std::string_view> prefixes) {
   if ((first->p_flags & PF_W) == 0) os::Syscall(SYS_mprotect, shim.begin, first->p_memsz, protection);
 }
 
+bool ReplacePointer(const Module& module, uintptr_t address, uintptr_t value) {
+  const Segments segments = SegmentsOf(module);
+  const auto fixed = std::ranges::find(segments, PT_GNU_RELRO, &Elf64_Phdr::p_type);
+  if (fixed == segments.end() || address - module.bias - fixed->p_vaddr >= fixed->p_memsz) return false;
+  const uintptr_t page = address / ledger::kPageBytes * ledger::kPageBytes;
+  // The loader leaves the segment's last page alone if that is only partly in it.
+  const bool is_protected = page + ledger::kPageBytes <= module.bias + fixed->p_vaddr + fixed->p_memsz;
+  if (is_protected && os::Syscall(SYS_mprotect, page, ledger::kPageBytes, PROT_READ | PROT_WRITE) != 0) return false;
+  std::atomic_ref(*reinterpret_cast<uintptr_t*>(address)).store(value, std::memory_order_release);
+  if (is_protected) os::Syscall(SYS_mprotect, page, ledger::kPageBytes, PROT_READ);
+  return true;
+}
+
 void AppendPath(const Module& module, ledger::Path& path) {
   std::array<char, ledger::kMaxStringBytes> buffer{};
   if (module.name[0] == '\0') {

@@ -33,6 +33,9 @@ Module ModuleOf(Function* function) {
 // Makes the loader pass over the shim's exports that start with one of `prefixes`.
 void WithdrawOwnSymbols(std::initializer_list<std::string_view> prefixes);
 
+// Stores to one of the module's pointers, which the loader may have made read-only.
+bool ReplacePointer(const Module& module, uintptr_t address, uintptr_t value);
+
 void AppendPath(const Module& module, ledger::Path& path);
 ledger::Text<96> BuildId(const Module& module);
 

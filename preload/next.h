@@ -10,6 +10,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
 #include <type_traits>
 
 #define MEMCREEP_HOOK [[gnu::visibility("default")]]
@@ -78,6 +79,18 @@ MEMCREEP_NEXT(munmap, int(void*, size_t));
 MEMCREEP_NEXT(mremap, void*(void*, size_t, size_t, int, void*));
 MEMCREEP_NEXT(write, ssize_t(int, const void*, size_t));
 MEMCREEP_NEXT(writev, ssize_t(int, const iovec*, int));
+MEMCREEP_NEXT(open, int(const char*, int, mode_t));
+MEMCREEP_NEXT(open64, int(const char*, int, mode_t));
+MEMCREEP_NEXT(openat, int(int, const char*, int, mode_t));
+MEMCREEP_NEXT(openat64, int(int, const char*, int, mode_t));
+MEMCREEP_NEXT(creat, int(const char*, mode_t));
+MEMCREEP_NEXT(creat64, int(const char*, mode_t));
+MEMCREEP_NEXT(mkstemp, int(char*));
+MEMCREEP_NEXT(mkstemp64, int(char*));
+MEMCREEP_NEXT(mkostemp, int(char*, int));
+MEMCREEP_NEXT(mkostemp64, int(char*, int));
+MEMCREEP_NEXT(fopen, FILE*(const char*, const char*));
+MEMCREEP_NEXT(fopen64, FILE*(const char*, const char*));
 MEMCREEP_NEXT(pipe2, int(int*, int));
 MEMCREEP_NEXT(dlclose, int(void*));
 MEMCREEP_NEXT(_exit, void(int));
@@ -102,6 +115,7 @@ inline void ResolveAll() {
   Resolve<malloc, calloc, realloc, free, posix_memalign, aligned_alloc, memalign, valloc, pvalloc, mmap, munmap, mremap,
           write, writev, pipe2, dlclose, _exit, _Fork, syscall, prctl, setrlimit, prlimit, pthread_create, pthread_join,
           pthread_detach, pthread_tryjoin_np, pthread_timedjoin_np>();
+  Resolve<open, open64, openat, openat64, creat, creat64, mkstemp, mkstemp64, mkostemp, mkostemp64, fopen, fopen64>();
 }
 }  // namespace next
 

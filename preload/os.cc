@@ -22,9 +22,9 @@ uint64_t IdentityOf(const struct stat& file) { return ledger::Mix(ledger::Mix(0,
 
 }  // namespace
 
-uint64_t NowNs() {
+uint64_t NowNs(clockid_t clock) {
   timespec now{};
-  Syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
+  Syscall(SYS_clock_gettime, clock, &now);
   return now.tv_sec * kSecond + now.tv_nsec;
 }
 
@@ -87,6 +87,8 @@ bool IsKnownUnlocked(const char* path) {
   Syscall(SYS_close, fd);
   return unlocked;
 }
+
+bool IsFileInMemory(int fd) { return Syscall(SYS_fcntl, fd, F_GET_SEALS) >= 0; }
 
 bool CanWrite(int fd) {
   pollfd wanted{fd, POLLOUT, 0};

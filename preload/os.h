@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <ctime>
 #include <span>
 #include <string_view>
 
@@ -36,7 +37,7 @@ T Load(uintptr_t address) {
 inline constexpr uint64_t kMillisecond = 1'000'000;
 inline constexpr uint64_t kSecond = 1000 * kMillisecond;
 
-uint64_t NowNs();
+uint64_t NowNs(clockid_t clock = CLOCK_MONOTONIC);
 inline uint32_t Pid() { return static_cast<uint32_t>(Syscall(SYS_getpid)); }
 
 // Zeroed private memory, or null.
@@ -64,6 +65,9 @@ uint64_t FileIdentity(int fd);
 // Whether the file can be opened and nobody holds its flock. After chroot or setuid, or with no descriptor left, this
 // is false.
 bool IsKnownUnlocked(const char* path);
+
+// Whether the file is in a tmpfs. Unlike fstatfs, this asks no file server.
+bool IsFileInMemory(int fd);
 
 // Whether a short write would return at once.
 bool CanWrite(int fd);

@@ -6,6 +6,7 @@
 
 #include "preload/next.h"
 #include "preload/python_hooks.h"
+#include "preload/recording_path.h"
 #include "preload/tracker.h"
 #include "preload/unwind_rule.h"
 
@@ -74,6 +75,20 @@ bool MayHaveCopiedMuch() {
   return process.birth.anon_kib >= 48 << 10 && os::NowNs() - process.birth.time_ns >= 50 * os::kMillisecond;
 }
 
+// The collector may not have noticed yet that it is gone, or that it was only renamed.
+bool WasRecordingDeleted(const ledger::Header& header) {
+  for (int naps = 0; naps < 100 && (header.troubles & ledger::kRecordingLost) == 0; ++naps) {
+    struct stat entry {};
+    if (os::Syscall(SYS_newfstatat, AT_FDCWD, Relocated(settings.place.output.view()).c_str(), &entry, 0) != -ENOENT ||
+        os::FileIdentity("/") != settings.root) {
+      return false;
+    }
+    const timespec nap{0, os::kMillisecond};
+    os::Syscall(SYS_nanosleep, &nap, 0);
+  }
+  return true;
+}
+
 void NoteExit(int status) {
   if (!settings.started.load(std::memory_order_acquire)) return;
   // A worker that only reads has had nothing to record so far.
@@ -87,13 +102,8 @@ void NoteExit(int status) {
   Enter([&](Session&, const Registers&) {
     const bool is_first = settings.is_first && header.forked == 0;
     if (PythonAllocatorsWereReplaced()) session->file.Note(ledger::kPythonAllocatorReplaced);
-    // The collector may not have noticed yet.
-    struct stat entry {};
-    if (is_first && os::Syscall(SYS_newfstatat, AT_FDCWD, settings.place.output.c_str(), &entry, 0) == -ENOENT &&
-        os::FileIdentity("/") == settings.root) {
-      session->file.Note(ledger::kRecordingLost);
-    }
-    if (!os::IsKnownUnlocked(settings.place.ledgers.c_str())) {
+    if (is_first && WasRecordingDeleted(header)) session->file.Note(ledger::kRecordingLost);
+    if (!os::IsKnownUnlocked(Relocated(settings.place.ledgers.view()).c_str())) {
       if (is_worth_a_walk) session->marks.MarkWorkerExit();
       return;
     }

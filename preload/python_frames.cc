@@ -99,6 +99,8 @@ PythonSupport PreparePythonFrames() {
 uintptr_t PythonEvalLoop() { return python.eval_loop; }
 const Module& PythonModule() { return python.module; }
 
+bool IsOutsidePython() { return python.layout != nullptr && python.is_finalizing() == 0 && python.this_thread() == 0; }
+
 size_t ReadPythonFrames(std::span<PythonFrame> frames) {
   // Finalization frees the states of threads that are still running.
   if (python.layout == nullptr || python.is_finalizing() != 0) return 0;

@@ -25,6 +25,9 @@ PythonSupport PreparePythonFrames();
 uintptr_t PythonEvalLoop();
 const Module& PythonModule();
 
+// Whether the process runs Python, and this thread does not.
+bool IsOutsidePython();
+
 // Fills `frames`, innermost first, and returns how many there are.
 size_t ReadPythonFrames(std::span<PythonFrame> frames);
 

@@ -31,18 +31,28 @@ ArenaAllocator arenas;
 void (*get_allocator)(int, Allocator*);
 std::atomic<bool> ever_sampled;
 
+// pymalloc's own function, but for a moment after an alert. So the fast path has nothing to test.
+std::atomic<decltype(Allocator::malloc)> python_malloc;
+
+void* MallocAfterAlert(void* context, size_t size) {
+  // An alert that comes meanwhile is not lost.
+  python_malloc.store(pymalloc.malloc, std::memory_order_relaxed);
+  if (!ClaimPoolSamples()) AlertAtNextPythonAllocation();
+  return pymalloc.malloc(context, size);
+}
+
 [[gnu::noinline]] void* Record(void* block, size_t size) {
   ever_sampled.store(true, std::memory_order_relaxed);
   return RecordBlock(block, size, ledger::Kind::kPython);
 }
 
 [[gnu::noinline]] void* MallocAndRecord(void* context, size_t size) {
-  return Record(pymalloc.malloc(context, size), size);
+  return Record(python_malloc.load(std::memory_order_relaxed)(context, size), size);
 }
 
 void* Malloc(void* context, size_t size) {
   if (__builtin_expect(size <= kLargestSmall, 1) && IsDue(size)) return MallocAndRecord(context, size);
-  return pymalloc.malloc(context, size);
+  return python_malloc.load(std::memory_order_relaxed)(context, size);
 }
 
 void* Calloc(void* context, size_t count, size_t size) {
@@ -98,10 +108,13 @@ void WrapPythonAllocators() {
   get_allocator(kObjectDomain, &pymalloc);
   // A debug build has a context for each domain, and adds to every size.
   if (mem.context != pymalloc.context || mem.malloc != pymalloc.malloc) return;
+  python_malloc = pymalloc.malloc;
   Allocator wrapped{pymalloc.context, Malloc, Calloc, Realloc, Free};
   set_allocator(kMemDomain, &wrapped);
   set_allocator(kObjectDomain, &wrapped);
 }
+
+void AlertAtNextPythonAllocation() { python_malloc.store(MallocAfterAlert, std::memory_order_relaxed); }
 
 bool PythonAllocatorsWereReplaced() {
   // tracemalloc wraps the wrappers, which still work.

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "preload/collector_link.h"
+#include "preload/recording_path.h"
 
 namespace memcreep::shim {
 
@@ -18,13 +19,6 @@ alignas(64) std::array<std::byte, 64 << 10> opening_stack;
 
 // Where a forked child's session goes, like its ledger.
 void* last_session = nullptr;
-
-// The collector would take this process's pid for that of another.
-bool IsInOtherPidNamespace() {
-  const ledger::Name host = ledger::HostKey();
-  const ledger::Name number(ledger::After(host.view(), host.view().rfind('-')), "-");
-  return number.view() != "-0-" && settings.place.ledgers.view().rfind(number.view()) == std::string_view::npos;
-}
 
 void FillHeader(Session& session, bool forked) {
   ledger::Header& header = session.file.header();
@@ -46,12 +40,18 @@ void FillHeader(Session& session, bool forked) {
                     header.allocator.begin());
   std::ranges::copy(settings.command.view(), header.command.begin());
   os::Syscall(SYS_getcwd, header.directory.data(), header.directory.size() - 1);
+  header.kernel = settings.kernel;
+  header.pid_namespace = ledger::NamespaceKey("pid");
+  header.view = ledger::ViewKey();
+  header.created_boot_ns = os::NowNs(CLOCK_BOOTTIME);
+  header.loaded_wall_ns = settings.loaded_wall_ns;
+  header.mapped_at = reinterpret_cast<uintptr_t>(&header);
   header.magic.store(ledger::kMagic, std::memory_order_release);
 }
 
 const char* DescribeTrouble(uint32_t troubles) {
   if ((troubles & (ledger::kDiskFull | ledger::kRecordingLost)) != 0) {
-    return "the recording's disk is full or its directory is gone, so the report will be incomplete";
+    return "the recording's disk is full or its directory is gone, so the report may be incomplete";
   }
   if ((troubles & ledger::kNoCollector) != 0) {
     return "no collector is answering, so the report will have less detail";
@@ -105,7 +105,7 @@ Session* OpenSessionInChild() {
   if (process.birth.pid != 0 && process.birth.pid != os::Pid()) return nullptr;
   const os::SignalsBlocked blocked;
   if (process.opening.exchange(true)) return nullptr;
-  OnOpeningStack([](void*) { process.off = IsInOtherPidNamespace() || OpenSession(true) != 0; }, nullptr);
+  OnOpeningStack([](void*) { process.off = OpenSession(true) != 0; }, nullptr);
   return ExistingSession();
 }
 
@@ -132,7 +132,7 @@ bool SayOnce(std::string_view message, bool is_first) {
   // Descriptor 2 may by now be one of the job's data files, or a pipe that nobody reads.
   if (os::FileIdentity(STDERR_FILENO) != settings.error_file || !os::CanWrite(STDERR_FILENO)) return false;
   // Whoever creates this file speaks. Where nobody can, it is left to the first process.
-  const ledger::Path warned(settings.place.ledgers, "/", ledger::kWarnedFile);
+  const ledger::Path warned(Relocated(settings.place.ledgers.view()), "/", ledger::kWarnedFile);
   const int64_t result = os::Syscall(SYS_mknodat, AT_FDCWD, warned.c_str(), S_IFREG | 0600, 0);
   if (result == 0 || (result != -EEXIST && is_first)) {
     os::WriteError(ledger::Text<3000>("memcreep: ", message, "\n").view());

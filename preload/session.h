@@ -8,6 +8,7 @@
 #include "preload/live_table.h"
 #include "preload/mapping_table.h"
 #include "preload/marks.h"
+#include "preload/pool_samples.h"
 #include "preload/sampler.h"
 #include "preload/side_stack.h"
 #include "preload/stack_table.h"
@@ -41,6 +42,8 @@ struct Settings {
   ledger::Text<sizeof ledger::Header::command> command;
   int32_t rank = 0;
   uint32_t troubles = 0;
+  uint64_t kernel = 0;
+  uint64_t loaded_wall_ns = 0;
   Module allocator;           // Empty for glibc, whose own mappings pass through no hook.
   bool is_first = false;      // This image claimed the recording, rather than inheriting it.
   uint64_t error_file = 0;    // What stderr was at the start.
@@ -63,6 +66,7 @@ struct Session {
   std::atomic<bool> warned;
   Counters counters{file};
   StackTable stacks{file};
+  PoolSamples pool_samples;
   SideStacks<128> side_stacks;
 };
 

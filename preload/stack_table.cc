@@ -17,8 +17,34 @@ StackId StackTable::Capture(const Registers& registers, StackBounds bounds) {
   uint64_t hash = salt;
   for (const Frame& frame : frames) hash = Mix(hash, frame.identity());
   auto id = static_cast<StackId>(stacks_.Find(hash));
-  if (id == 0 && (id = InternFrames(frames, salt)) != 0) stacks_.Put(hash, id);
+  // A shortened stack is not cached, since a full disk may have room again later.
+  if (id == 0 && InternFrames(frames, salt, id) && id != 0) stacks_.Put(hash, id);
   return id;
+}
+
+StackId StackTable::Graft(StackId inner, StackId outer) {
+  std::array<StackId, kMaxNativeFrames> chain;
+  size_t count = 0;
+  for (; inner != 0 && count < chain.size(); inner = node(inner).parent) chain[count++] = inner;
+  while (count > 0 && outer != 0) {
+    ledger::Node wanted = node(chain[--count]);
+    wanted.parent = outer;
+    outer = InternNode(wanted);
+  }
+  return outer;
+}
+
+StackId StackTable::PythonCallerOf(StackId stack, std::string_view package) const {
+  bool is_inside = false;
+  for (; stack != 0; stack = node(stack).parent) {
+    if (const ledger::StringId place = node(stack).place; place != 0 && !is_inside) {
+      const auto& path = file_.At<ledger::String>(ledger::kStrings, place - 1);
+      is_inside = std::string_view(reinterpret_cast<const char*>(&path + 1), path.length).find(package) !=
+                  std::string_view::npos;
+    }
+    if (node(stack).is_python != 0) break;
+  }
+  return is_inside ? stack : 0;
 }
 
 // Each call of the interpreter's loop is replaced by the Python frames that it runs. The interpreter's other frames
@@ -43,31 +69,37 @@ size_t StackTable::Merge(std::span<const NativeFrame> native, std::span<const Py
   return count;
 }
 
-StackId StackTable::InternFrames(std::span<const Frame> frames, uint64_t salt) {
-  StackId stack = 0;
+// With no room left, `stack` is the outer part, which is the best that is known.
+bool StackTable::InternFrames(std::span<const Frame> frames, uint64_t salt, StackId& stack) {
   for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
     const uint64_t key = Mix(salt, frame->identity());
     const auto example = static_cast<StackId>(frames_.Find(key));
-    ledger::Node wanted = example != 0 ? node(example) : Describe(*frame, salt);
-    wanted.parent = stack;
-    const StackId id = InternNode(wanted);
-    // With the table full, the outer part of the stack is the best that is known.
-    if (id == 0) break;
+    std::optional<ledger::Node> wanted = example != 0 ? node(example) : Describe(*frame, salt);
+    if (!wanted) return false;
+    wanted->parent = stack;
+    const StackId id = InternNode(*wanted);
+    if (id == 0) return false;
     if (example == 0) frames_.Put(key, id);
     stack = id;
   }
-  return stack;
+  return true;
 }
 
-ledger::Node StackTable::Describe(const Frame& frame, uint64_t salt) {
+std::optional<ledger::Node> StackTable::Describe(const Frame& frame, uint64_t salt) {
   ledger::Node described{};
   ledger::Path text;
+  bool had_room = true;
+  const auto intern = [&](std::string_view whole) {
+    const ledger::StringId id = InternString(whole);
+    had_room = had_room && (id != 0 || whole.empty());
+    return id;
+  };
   if (frame.python != nullptr) {
     AppendPythonFile(*frame.python, text);
-    described.place = InternString(text.view());
+    described.place = intern(text.view());
     text.Cut(0);
     AppendPythonFunction(*frame.python, text);
-    described.name = InternString(text.view());
+    described.name = intern(text.view());
     described.where = PythonLine(*frame.python);
     described.is_python = 1;
   } else if (const std::optional<Module> module = FindModule(frame.address)) {
@@ -75,14 +107,14 @@ ledger::Node StackTable::Describe(const Frame& frame, uint64_t salt) {
     uint64_t strings = modules_.Find(key);
     if (strings == 0) {
       AppendPath(*module, text);
-      strings = uint64_t{InternString(text.view())} << 32 | InternString(BuildId(*module).view());
-      modules_.Put(key, strings);
+      strings = uint64_t{intern(text.view())} << 32 | intern(BuildId(*module).view());
+      if (had_room) modules_.Put(key, strings);
     }
     described.place = strings >> 32;
     described.name = static_cast<ledger::StringId>(strings);
     described.where = static_cast<uint32_t>(frame.address - module->bias);
   }
-  return described;
+  return had_room ? std::optional(described) : std::nullopt;
 }
 
 StackId StackTable::InternNode(const ledger::Node& wanted) {

@@ -20,6 +20,12 @@ class StackTable {
   // Needs about 24 KiB of stack.
   ledger::StackId Capture(const Registers& registers, StackBounds bounds);
 
+  // The frames of `inner` on top of those of `outer`, or 0 if there is no room.
+  ledger::StackId Graft(ledger::StackId inner, ledger::StackId outer);
+
+  // The stack from its innermost Python frame outwards, if that frame or one inside it has `package` in its path.
+  ledger::StackId PythonCallerOf(ledger::StackId stack, std::string_view package) const;
+
   ledger::StringId InternString(std::string_view text);
 
  private:
@@ -31,8 +37,8 @@ class StackTable {
   };
 
   static size_t Merge(std::span<const NativeFrame> native, std::span<const PythonFrame> python, Frame* merged);
-  ledger::StackId InternFrames(std::span<const Frame> frames, uint64_t salt);
-  ledger::Node Describe(const Frame& frame, uint64_t salt);
+  bool InternFrames(std::span<const Frame> frames, uint64_t salt, ledger::StackId& stack);
+  std::optional<ledger::Node> Describe(const Frame& frame, uint64_t salt);
   ledger::StackId InternNode(const ledger::Node& wanted);
   ledger::Node& node(ledger::StackId id) const { return file_.At<ledger::Node>(ledger::kNodes, id - 1); }
 

@@ -11,6 +11,7 @@
 #include "preload/next.h"
 #include "preload/process_hooks.h"
 #include "preload/python_hooks.h"
+#include "preload/recording_path.h"
 #include "preload/tracker.h"
 #include "preload/unwind_rule.h"
 
@@ -56,7 +57,7 @@ bool InheritPlace(ledger::Place& place) {
   place.job.Assign(Variable("MEMCREEP_JOB"));
   place.output.Assign(Variable("MEMCREEP_OUTPUT"));
   place.ledgers.Assign(Variable("MEMCREEP_LEDGERS"));
-  return place.ledgers.view().ends_with(ledger::LedgersName(place.output.view(), place.job.view()).view());
+  return ledger::IsMeantForThisHost(place, settings.kernel);
 }
 
 // setenv would allocate, and under bash it is bash's own. Programs rely on how the kernel lays an environment out: that
@@ -148,6 +149,9 @@ void Start(int argc, char** argv) {
     return;
   }
 
+  settings.kernel = ledger::KernelKey();
+  settings.loaded_wall_ns = os::NowNs(CLOCK_REALTIME);
+  FollowRenamesOf(settings.place);
   const bool inherited = InheritPlace(settings.place);
   // The process that `memcreep run` started speaks for the job.
   settings.is_first = !inherited || ledger::LeadingNumber(Variable("MEMCREEP_FIRST"), 0) == os::Pid();
@@ -155,7 +159,9 @@ void Start(int argc, char** argv) {
   InspectAllocator();
   settings.error_file = os::FileIdentity(STDERR_FILENO);
   if (settings.is_first) settings.root = os::FileIdentity("/");
-  const int error = inherited ? OpenSession(false) : ClaimAndOpen(argv + argc + 1);
+  int error = inherited ? OpenSession(false) : 0;
+  // A container may have the recording, but not the temporary directory that its ledgers are in.
+  if (!inherited || (error == ENOENT && IsRecordingThere())) error = ClaimAndOpen(argv + argc + 1);
   if (error != 0) {
     if (settings.is_first) {
       SayOnce(Path("cannot record", settings.place.output.empty() ? "" : " in ", settings.place.output, ": ",

@@ -28,8 +28,6 @@ uint64_t CurrentPeriod(Session& session) {
 // Returns the gap that it replaces.
 Gap RenewGap(Session& session) { return std::exchange(self.gap, DrawGap(self.random, CurrentPeriod(session))); }
 
-Amount AmountOf(const Sample& sample) { return {sample.weight, sample.weight * ledger::kOneBlock / sample.size}; }
-
 void Insert(Session& session, uintptr_t address, const Sample& sample) {
   ledger::Header& header = session.file.header();
   if (!session.live.Insert(address, sample)) {
@@ -69,9 +67,7 @@ void OnThreadEnd(void* /*unused*/) {
   GiveSlotBack(*session);
 }
 
-}  // namespace
-
-void* RecordBlock(void* block, size_t size, ledger::Kind kind) {
+[[gnu::always_inline]] inline void* Record(void* block, size_t size, ledger::Kind kind, const char* package) {
   ++self.records;
   Gap gap = std::exchange(self.gap, {});
   if (self.busy) return block;
@@ -94,11 +90,21 @@ void* RecordBlock(void* block, size_t size, ledger::Kind kind) {
     const auto address = reinterpret_cast<uintptr_t>(block);
     // An allocator's own functions, such as jemalloc's dallocx, free behind the hooks' back.
     if (MayBeSampled(block)) Remove(*session, address);
+    const ledger::StackId stack = session->stacks.Capture(registers, self.stack);
     Insert(*session, address,
-           {size, SampleWeight(size, period), session->stacks.Capture(registers, self.stack),
+           {size, SampleWeight(size, period), stack,
             session->file.header().forks.load(std::memory_order_relaxed) & 0xffffff, kind});
+    if (package != nullptr && IsOutsidePython()) AwaitPythonCaller(*session, address, stack, package);
   });
   return block;
+}
+
+}  // namespace
+
+void* RecordBlock(void* block, size_t size, ledger::Kind kind) { return Record(block, size, kind, nullptr); }
+
+void* RecordLibraryBlock(void* block, size_t size, const char* package) {
+  return Record(block, size, ledger::Kind::kHeap, package);
 }
 
 std::optional<Sample> ForgetBlock(void* block) {

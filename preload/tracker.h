@@ -20,6 +20,9 @@ namespace memcreep::shim {
 // Returns `block`, which may be null.
 void* RecordBlock(void* block, size_t size, ledger::Kind kind = ledger::Kind::kHeap);
 
+// The same for a library's own allocator. `package` must last, and is as in ledger::LibraryQuestion.
+void* RecordLibraryBlock(void* block, size_t size, const char* package);
+
 // Call before the allocator gets the block back, or another thread could be given its address first.
 std::optional<ledger::Sample> ForgetBlock(void* block);
 
@@ -34,6 +37,10 @@ template <typename Allocate>
   void* block = allocate();
   const bool counted = self.gap.countdown != countdown || self.records != records;
   return !counted && IsDue(size) ? RecordBlock(block, size, kind) : block;
+}
+
+inline Amount AmountOf(const ledger::Sample& sample) {
+  return {sample.weight, sample.weight * ledger::kOneBlock / sample.size};
 }
 
 // Raises or lowers the calling thread's counts. The caller is Busy.

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Usage: run-integrations.sh [PYTEST-ARGUMENT...]
-# Tests the built memcreep with the real Lightning, Transformers, Keras and Jupyter, and across two hosts played by
-# namespaces. The frameworks come from conda-forge, into $MEMCREEP_INTEGRATIONS_ENV (default: build/integrations).
+# Tests the built memcreep with the real Lightning, Transformers, Keras, Arrow, Polars and Jupyter, and across two hosts
+# played by namespaces. They come from conda-forge and PyPI, into $MEMCREEP_INTEGRATIONS_ENV (default:
+# build/integrations).
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 environment=${MEMCREEP_INTEGRATIONS_ENV:-${MEMCREEP_BUILD:-$root/build}/integrations}
@@ -13,5 +14,6 @@ if [[ ! -x $environment/bin/pytest ]]; then
     exit 2
   fi
   micromamba create -y -q -p "$environment" -c conda-forge -f "$root/tests/integrations/environment.txt"
+  "$environment/bin/python" -m pip install -q -r "$root/tests/integrations/requirements.txt"
 fi
 exec "$environment/bin/python" -m pytest "$root/tests/integrations" "$root/tests/e2e/test_pytest_plugin.py" "$@"

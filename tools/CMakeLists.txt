@@ -1,7 +1,6 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(mimalloc REQUIRED)
-pkg_check_modules(elf REQUIRED IMPORTED_TARGET libelf)
 pkg_check_modules(ncurses REQUIRED ncursesw)
 
 set(MEMCREEP_DYGRAPHS /usr/share/javascript/dygraphs CACHE PATH "The directory of dygraph.min.js and dygraph.min.css")

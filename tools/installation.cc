@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <mimalloc.h>
+#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -36,7 +37,11 @@ absl::StatusOr<fs::path> Preloadable(const fs::path& library) {
 
 }  // namespace
 
-std::filesystem::path CommandPath() { return std::filesystem::read_symlink("/proc/self/exe"); }
+std::filesystem::path CommandPath() {
+  std::error_code no_proc;
+  const fs::path path = fs::read_symlink("/proc/self/exe", no_proc);
+  return no_proc ? fs::canonical(reinterpret_cast<const char*>(getauxval(AT_EXECFN))) : path;
+}
 
 absl::StatusOr<std::filesystem::path> ShimPath() {
   return Preloadable(CommandPath().parent_path().parent_path() / "lib/libmemcreep.so");

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "core/ledger/text.h"
 
 namespace memcreep {
 namespace {
@@ -40,6 +42,15 @@ const std::array kRules = {
          "The dataset keeps something for each sample, and every worker fills its own copy. Bound that cache, or set "
          "persistent_workers=False so that it goes with the epoch.",
          Role::kWorkers},
+    Rule{
+        {Cause::kHeapLeak},
+        "libarrow",
+        "These are Arrow buffers, from pyarrow's own allocator. Look for the tables, batches, readers or pandas frames "
+        "that keep them. A slice keeps its whole buffer alive."},
+    Rule{{Cause::kHeapLeak},
+         "_polars_runtime|/polars/polars.",
+         "These are Polars columns, from its own allocator. Look for the frames or series that keep them. A slice "
+         "keeps its whole column alive."},
     Rule{{Cause::kHeapLeak},
          "ffi_call|libffi|_cffi_backend",
          "A C function returned this memory, and Python will never free it. Call the library's release function."},
@@ -78,7 +89,10 @@ const std::array kRules = {
          "libcuda|libcudart|CachingHostAllocator",
          "This is pinned memory, which PyTorch caches by size. Keep batch shapes fixed, and do not store pinned "
          "tensors."},
-    Rule{{Cause::kSharedMemory}, "", "Unmap, close and unlink each segment when it is done with."},
+    Rule{{Cause::kSharedMemory},
+         "",
+         "Unmap, close and unlink each segment when it is done with. A file in /dev/shm or another tmpfs is memory "
+         "until it is deleted."},
     Rule{{Cause::kCopyOnWrite},
          "/numpy/|libtorch|libc10",
          "Workers write to this array, and each page that they write becomes their own copy. Copy a sample before "
@@ -147,6 +161,16 @@ bool Fits(const Rule& rule, const Stack& stack, const Report& report) {
 }  // namespace
 
 std::string Advise(const Finding& finding, std::span<const StackIndex> stacks, const Report& report) {
+  if (finding.is_in_arena) {
+    return absl::StrCat(std::string(ledger::BaseName(finding.path)),
+                        " has an allocator of its own that could not be sampled, so the line is not known. Look for "
+                        "objects of that library that are kept.");
+  }
+  if (finding.cause == Cause::kMappingLeak && !finding.path.empty()) {
+    return absl::StrCat("These pages of ", finding.path,
+                        " are locked or belong to a driver, so the kernel cannot take them back. Unlock or unmap each "
+                        "part when it is done with.");
+  }
   constexpr size_t kStacksLookedAt = 3;
   stacks = stacks.first(std::min(stacks.size(), kStacksLookedAt));
   const Rule& rule = *std::ranges::find_if(kRules, [&](const Rule& r) {

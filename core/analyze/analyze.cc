@@ -63,6 +63,20 @@ int Gravity(const Ending& ending) {
          (ending.status != 0 ? 1 : 0);
 }
 
+// The --limit of the latest `run` that was given one.
+std::optional<int64_t> LimitOfRun(const Recording& recording) {
+  const journal::Launch* latest = nullptr;
+  const auto end_of = [](const journal::Launch& launch) {
+    return launch.ended_ns() != 0 ? launch.ended_ns() : INT64_MAX;
+  };
+  for (const auto& [key, host] : recording.hosts) {
+    for (const auto& [pid, launch] : host.launches) {
+      if (launch.limit_bytes() > 0 && (latest == nullptr || end_of(launch) > end_of(*latest))) latest = &launch;
+    }
+  }
+  return latest != nullptr ? std::optional(latest->limit_bytes()) : std::nullopt;
+}
+
 void DescribeJob(const Story& lead, Report& report) {
   const HostRecording& host = *lead.host;
   report.seconds = lead.seconds();
@@ -111,6 +125,8 @@ void TellJob(std::vector<Story>& stories, StackCatalog& catalog, Report& report)
   report.diagnosis = Diagnose(scope, Pointer(report.opening), Pointer(lead.startup_peak), WasWatched(lead));
   if (!WasWatched(lead)) {
     report.why_inconclusive = "the shim did not load";
+  } else if (report.diagnosis.is_blind) {
+    report.why_inconclusive = "part of the job's memory could not be read from /proc";
   } else if (report.diagnosis.lacks_walks) {
     report.why_inconclusive = "workers were still copying pages, and too few floors had a page walk. Run it for longer";
   } else if (report.diagnosis.verdict == Verdict::kInconclusive) {
@@ -133,7 +149,8 @@ void TellJob(std::vector<Story>& stories, StackCatalog& catalog, Report& report)
 
 }  // namespace
 
-Report Analyze(const Recording& recording, const Question& question) {
+Report Analyze(const Recording& recording, Question question) {
+  if (!question.limit_bytes) question.limit_bytes = LimitOfRun(recording);
   Report report{.recording = recording.path, .is_damaged = recording.damaged, .notices = recording.notices};
   StackCatalog catalog(recording, report);
   std::vector<Story> stories;
@@ -160,6 +177,7 @@ Report Analyze(const Recording& recording, const Question& question) {
         return std::pair(host.forecast.seconds_to_limit.value_or(INFINITY), -host.forecast.needed_bytes.value_or(0));
       }).forecast;
   TellJob(stories, catalog, report);
+  AddChangedFiles(report);
 
   // In a fixed order, so that the same recording always gives the same report.
   for (const auto& [id, made] : std::map<uint64_t, Allocated>(recording.churn.begin(), recording.churn.end())) {

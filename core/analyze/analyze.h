@@ -13,6 +13,6 @@ struct Question {
   std::optional<int64_t> epochs;
 };
 
-Report Analyze(const Recording& recording, const Question& question = {});
+Report Analyze(const Recording& recording, Question question = {});
 
 }  // namespace memcreep

@@ -52,7 +52,7 @@ bool KillCounterRose(const HostRecording& host, int64_t time_ns) {
   // Readings under different limits are of different cgroups, whose counters have nothing to do with each other.
   std::map<uint64_t, uint64_t> kills_by_limit;
   for (const journal::Limits& now : host.limits) {
-    if (!now.has_oom_kills()) continue;
+    if (!now.has_oom_kills() || (!now.kills_are_own() && now.source() != "cgroup")) continue;
     uint64_t& before = kills_by_limit.try_emplace(now.memory_bytes(), now.oom_kills()).first->second;
     // Freeing a large process's memory can take seconds. Where the collector died too, `run` reads the counter later.
     if (now.oom_kills() > before && std::abs(Seconds(now.time_ns(), time_ns)) < 30) return true;

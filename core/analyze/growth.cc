@@ -73,7 +73,8 @@ class GrowthDoctor {
       ExplainTheRest();
     }
     diagnosis.lacks_walks = growing_.empty() && scope_.UnseenCopyRate() >= least_total_rate_;
-    if (diagnosis.lacks_walks) return diagnosis;
+    diagnosis.is_blind = growing_.empty() && scope_.HasBlindSpots();
+    if (diagnosis.lacks_walks || diagnosis.is_blind) return diagnosis;
     std::ranges::stable_sort(growing_, std::greater(), &Rated::rate);
     for (Rated& rated : growing_) diagnosis.findings.push_back(std::move(rated.finding));
     diagnosis.verdict = growing_.empty() ? Verdict::kHealthy : Verdict::kGrowing;
@@ -158,8 +159,11 @@ class GrowthDoctor {
 
   void AddLeak(const SiteKey& key, const Trend& trend, const std::function<bool(Account)>& counts) {
     const SiteGain change = ChangeOfSite(scope_, key, last_, &first_, counts);
-    Finding finding = FindingAt(CauseOf(change.account), key, change, last_, scope_);
-    if (change.block_bytes) {
+    Finding finding =
+        FindingAt(change.is_in_arena ? Cause::kHeapLeak : CauseOf(change.account), key, change, last_, scope_);
+    if (change.is_in_arena) {
+      finding.evidence = "More and more of a library's arenas are in use.";
+    } else if (change.block_bytes) {
       finding.block_bytes = change.block_bytes;
       finding.blocks = trend.rate / *finding.block_bytes / (scope_.is_timed() ? scope_.seconds_per_unit() : 1);
       constexpr std::array kNouns = {"block", "object", "mapping", "thread stack", "segment"};
@@ -333,6 +337,7 @@ Finding FindingAt(Cause cause, const SiteKey& key, const SiteGain& change, const
                   .bytes = change.held,
                   .site = key.site};
   finding.path = scope.report().paths[key.path];
+  finding.is_in_arena = change.is_in_arena;
   finding.processes = scope.CountProcesses(balance, finding.role);
   if (!change.stacks.empty()) finding.stack = change.stacks[0];
   finding.advice = Advise(finding, change.stacks, scope.report());

@@ -6,6 +6,7 @@ namespace memcreep {
 
 void AddBalance(Balance& sum, const Balance& more) {
   sum.is_measured = sum.is_measured && more.is_measured;
+  sum.has_blind_spot = sum.has_blind_spot || more.has_blind_spot;
   sum.accounts += more.accounts;
   sum.groups.insert(sum.groups.end(), more.groups.begin(), more.groups.end());
   sum.shares.insert(sum.shares.end(), more.shares.begin(), more.shares.end());

@@ -1,8 +1,12 @@
 #include "core/analyze/notices.h"
 
+#include <set>
+
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "core/analyze/units.h"
 #include "core/ledger/layout.h"
+#include "core/ledger/text.h"
 
 namespace memcreep {
 namespace {
@@ -32,7 +36,83 @@ void AddOnce(std::string notice, Report& report) {
   if (std::ranges::count(report.notices, notice) == 0) report.notices.push_back(std::move(notice));
 }
 
+const char* Explain(journal::Process::Obstacle obstacle) {
+  switch (obstacle) {
+    case journal::Process::NO_DESCRIPTORS:
+      return "the collector ran out of descriptors. Raise ulimit -n";
+    case journal::Process::REFUSED:
+      return "/proc refuses it, as it does for a process that is not dumpable or is another user's, above all under "
+             "hidepid";
+    case journal::Process::NO_PROC:
+      return "there is no /proc, or it is that of another pid namespace. Mount one";
+    case journal::Process::OTHER_NAMESPACE:
+      return "its pid namespace is not in the collector's /proc. Start `memcreep run` inside that container";
+    case journal::Process::UNDIVIDED_PSS:
+      return "this kernel gives Pss equal to Rss in /proc, as gVisor does";
+    default:
+      return "reading /proc failed";
+  }
+}
+
+void AddObstacles(const journal::Process& process, Report& report) {
+  if (process.figures_obstacle() != journal::Process::NONE) {
+    report.is_partial = true;
+    AddOnce(absl::StrCat("The kernel's figures for a process could not be read, so only its sampled blocks count: ",
+                         Explain(process.figures_obstacle()), "."),
+            report);
+  }
+  const auto obstacle = process.pages_unreadable() ? journal::Process::REFUSED : process.pages_obstacle();
+  if (obstacle == journal::Process::NONE) return;
+  if (process.forked()) {
+    AddOnce(absl::StrCat("What forked workers copy from their parent could not be read: ", Explain(obstacle), "."),
+            report);
+  } else if (obstacle != journal::Process::UNDIVIDED_PSS) {
+    AddOnce(absl::StrCat("A process's pages could not be read, so its memory is only roughly accounted for: ",
+                         Explain(obstacle), "."),
+            report);
+  }
+}
+
+void AddGaps(const Story& story, Report& report) {
+  const std::vector<journal::Gap>& gaps = story.host->gaps;
+  if (gaps.empty()) return;
+  const bool lost = std::ranges::any_of(gaps, &journal::Gap::lost_readings);
+  report.is_partial = report.is_partial || lost;
+  AddOnce(absl::StrCat(
+              "The journal could not be written ", gaps.size() > 1 ? "at times " : "", "between ",
+              FormatDuration(Seconds(gaps.front().begin_ns(), story.origin_ns)), " and ",
+              FormatDuration(Seconds(gaps.back().end_ns(), story.origin_ns)), ", as on a full disk. ",
+              lost ? "Readings from that gap are missing." : "The readings from that gap were written afterwards."),
+          report);
+}
+
+void AddThrottling(const HostRecording& host, Report& report) {
+  std::map<uint64_t, uint64_t> first_count_by_limit;
+  for (const journal::Limits& limits : host.limits) {
+    if (limits.high_events() <=
+        first_count_by_limit.try_emplace(limits.high_bytes(), limits.high_events()).first->second)
+      continue;
+    AddOnce(absl::StrCat("The job's cgroup went over its memory.high of ",
+                         FormatBytes(static_cast<double>(limits.high_bytes())),
+                         ". There the kernel throttles a job and takes back its pages, instead of killing it."),
+            report);
+  }
+}
+
 }  // namespace
+
+void AddChangedFiles(Report& report) {
+  constexpr size_t kMostNamed = 3;
+  std::set<std::string> files;
+  for (const Frame& frame : report.frames) {
+    if (frame.has_changed && files.size() < kMostNamed) files.emplace(ledger::BaseName(frame.file));
+  }
+  if (files.empty()) return;
+  AddOnce(absl::StrCat(absl::StrJoin(files, ", "),
+                       " changed after the job's code was loaded. Line numbers are those that ran, "
+                       "and a line that may no longer be the same is not quoted."),
+          report);
+}
 
 bool WasWatched(const Story& story) {
   return std::ranges::any_of(story.roles.mains,
@@ -47,8 +127,7 @@ void AddNotices(const Story& story, Report& report) {
     troubles |= process.troubles();
     dropped += process.dropped();
     const Process& entry = report.processes[story.roles.index.at(id)];
-    if (process.pages_unreadable())
-      AddOnce("A process's pages may not be read, so its memory is only roughly accounted for.", report);
+    AddObstacles(process, report);
     if (process.ledger() == 0 && !process.forked() && entry.highest_rss > 64 * kMiB && WasWatched(story)) {
       report.is_partial = true;
       AddOnce(absl::StrCat("The shim did not load into `", process.command().substr(0, 80),
@@ -61,6 +140,9 @@ void AddNotices(const Story& story, Report& report) {
     AddOnce("The collector did not see the job end. The report rests on its last ticks and on any ledgers left behind.",
             report);
   }
+  AddGaps(story, report);
+  AddThrottling(host, report);
+  if (!host.gaps.empty() && (host.finished_ns != 0 || host.running)) troubles &= ~ledger::kRecordingLost;
   constexpr uint32_t kLosses =
       ledger::kDiskFull | ledger::kRecordingLost | ledger::kMallocNotHooked | ledger::kNoCollector | ledger::kSandboxed;
   report.is_partial = report.is_partial || (troubles & kLosses) != 0;

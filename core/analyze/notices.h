@@ -9,5 +9,6 @@ namespace memcreep {
 bool WasWatched(const Story& story);
 
 void AddNotices(const Story& story, Report& report);
+void AddChangedFiles(Report& report);
 
 }  // namespace memcreep

@@ -15,18 +15,21 @@ namespace memcreep {
 class ProcessBooks {
  public:
   // `anon_at_fork` is set for a process that shares pages with its parent.
-  explicit ProcessBooks(std::optional<int64_t> anon_at_fork) : anon_at_fork_(anon_at_fork) {}
+  explicit ProcessBooks(std::optional<int64_t> anon_at_fork, bool maps_others_memory = false)
+      : anon_at_fork_(anon_at_fork), maps_others_memory_(maps_others_memory) {}
 
   void Apply(const journal::ProcessReading& reading);
 
   // Call after a walk, for a root and its forked workers. Pss divides a shared page and a ledger does not, so the
-  // root is charged for all its pages, and the workers for what the family holds beyond them.
-  static void SettleFamily(ProcessBooks& root, std::span<ProcessBooks* const> workers);
+  // root is charged for all its pages, and the workers for what the family holds beyond them. Where the kernel does
+  // not divide Pss, the workers are charged only for what they made.
+  static void SettleFamily(ProcessBooks& root, std::span<ProcessBooks* const> workers, bool is_pss_divided = true);
 
   Accounts accounts() const;
   int64_t rss() const { return rss_; }
   int64_t pss() const;  // At the last walk.
   int threads() const { return threads_; }
+  bool is_unread() const { return is_unread_; }
 
   // Calls `take(key, account, resident bytes, blocks)` for each holding.
   void ForEachHolding(const std::function<void(const HoldingKey&, Account, int64_t, double)>& take) const;
@@ -37,28 +40,40 @@ class ProcessBooks {
     double blocks = 0;
     int64_t walked_bytes = 0, walked_resident = 0;
     bool is_filling = false;  // The last walk found more of it resident than the one before.
+    int64_t guessed = 0;      // Taken to have become resident since.
 
-    int64_t Known() const;                               // Resident, going by the last walk.
-    int64_t Guessed(journal::Holding::Kind kind) const;  // Allocated since, and perhaps resident.
-    int64_t Unfilled() const;                            // Untouched at the last walk, which caught it being filled.
+    int64_t Known() const;                             // Resident, going by the last walk.
+    int64_t Fresh(journal::Holding::Kind kind) const;  // Allocated since, and perhaps resident.
+    int64_t Unfilled() const;                          // Untouched at the last walk, which caught it being filled.
+  };
+  // From /proc/PID/status.
+  struct Figures {
+    int64_t anon = 0, shmem = 0, file = 0, locked = 0;
   };
 
   void ApplyHoldings(const journal::Detail& detail);
-  void Sum();
+  void SumKnown();
+  void Guess();
   int64_t Charged() const;
   int64_t MadeByWorker() const;
-  double GuessedShare() const;
+  int64_t SharedSinceWalk() const;
 
   std::optional<int64_t> anon_at_fork_;
-  int64_t anon_ = 0, shmem_ = 0, file_ = 0, page_tables_ = 0, rss_ = 0;
+  bool maps_others_memory_;
+  Figures now_;
+  int64_t page_tables_ = 0, rss_ = 0;
   int threads_ = 0;
-  absl::btree_map<HoldingKey, Entry> holdings_;  // Ordered, so that one recording always gives one report.
-  Accounts known_, guessed_, unfilled_;          // Sums over the holdings.
-  double filled_share_ = 0;                      // Of `unfilled_`, as of the last reading of the ledger.
+  bool is_unread_ = false;
+  int64_t anon_beyond_blocks_ = anon_at_fork_.value_or(0);  // When the figures were last read.
+  absl::btree_map<HoldingKey, Entry> holdings_;             // Ordered, so that one recording always gives one report.
+  // Sums over the holdings.
+  Accounts known_, guessed_;
+  int64_t blocks_ = 0, written_ = 0, pinned_ = 0;
 
   // As of the last walk.
   std::optional<journal::Walk> walk_;
-  int64_t walked_anon_ = 0, walked_shmem_ = 0, walked_file_ = 0;
+  Figures walked_{.anon = anon_at_fork_.value_or(0)};
+  int64_t walked_ledger_ = 0, walked_written_ = 0;
   int64_t charged_ = 0, copied_ = 0;
   bool is_worker_ = false;
   int64_t worker_slack_ = 0;

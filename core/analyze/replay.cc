@@ -17,7 +17,7 @@ void Replay::Apply(const journal::Reading& reading) {
         anon_at_fork = std::min<uint64_t>(kib, uint64_t{1} << 34) * 1024;
       }
       found = live_
-                  .emplace(entry.process(), Live{ProcessBooks(anon_at_fork), &described,
+                  .emplace(entry.process(), Live{ProcessBooks(anon_at_fork, described.maps_others_memory()), &described,
                                                  &report_.processes[roles_.index.at(entry.process())]})
                   .first;
     }
@@ -63,7 +63,9 @@ void Replay::SettleFamilies() {
       live.entry->rss = live.books.rss();
     }
   }
-  for (auto& [root, workers] : families) ProcessBooks::SettleFamily(root->books, workers);
+  for (auto& [root, workers] : families)
+    ProcessBooks::SettleFamily(root->books, workers,
+                               root->process->pages_obstacle() != journal::Process::UNDIVIDED_PSS);
 }
 
 Moment Replay::Now() const {
@@ -85,6 +87,11 @@ Balance Replay::Itemize(StackCatalog& catalog) const {
     if (!live.is_present) continue;
     const Accounts accounts = live.books.accounts();
     balance.accounts += accounts;
+    // Only a page walk shows what a forked worker copies.
+    const bool is_unwalked =
+        live.process->pages_obstacle() != journal::Process::NONE || live.process->pages_unreadable();
+    balance.has_blind_spot =
+        balance.has_blind_spot || live.books.is_unread() || (is_unwalked && live.process->forked());
     const uint32_t index = live.entry->group;
     GroupBalance& group = groups[index];
     group.group = index;
@@ -94,7 +101,9 @@ Balance Replay::Itemize(StackCatalog& catalog) const {
     group.accounts += accounts;
     live.books.ForEachHolding([&](const HoldingKey& key, Account account, int64_t bytes, double blocks) {
       const auto [known, is_new] = shares.try_emplace({index, key}, balance.shares.size());
-      if (is_new) balance.shares.push_back({0, 0, catalog.Stack(key.stack), catalog.Path(key.path), index, account});
+      if (is_new)
+        balance.shares.push_back({0, 0, catalog.Stack(key.stack), catalog.Path(key.path), index, account,
+                                  key.kind == journal::Holding::ARENA});
       balance.shares[known->second].bytes += bytes;
       balance.shares[known->second].blocks += static_cast<float>(blocks);
     });

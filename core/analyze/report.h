@@ -92,6 +92,7 @@ struct Frame {
   std::string module;
   std::vector<std::string> source;  // The line and its neighbours, for the user's own code.
   uint32_t first_source_line = 0;
+  bool has_changed = false;  // Its file is newer than the code that ran, so it has no source.
 
   std::string_view source_line() const {
     return line - first_source_line < source.size() ? std::string_view(source[line - first_source_line]) : "";
@@ -124,8 +125,9 @@ struct Share {
   float blocks = 0;
   StackIndex stack = 0;
   uint32_t path = 0;  // In Report::paths, where 0 is none: the cached file, or the module of static data.
-  uint32_t group : 24 = 0;
+  uint32_t group : 23 = 0;
   Account account : 8 = Account::kHeap;
+  bool is_arena : 1 = false;  // Of an allocator inside the library at `path`.
 };
 
 struct GroupBalance {
@@ -139,7 +141,8 @@ struct GroupBalance {
 // The books at one moment.
 struct Balance {
   double seconds = 0;
-  bool is_measured = false;  // By a page walk. Otherwise it is carried forward from the last one.
+  bool is_measured = false;     // By a page walk. Otherwise it is carried forward from the last one.
+  bool has_blind_spot = false;  // Some of it could not be read, so it may be higher.
   std::string phase;
   Accounts accounts;
   std::vector<GroupBalance> groups;
@@ -173,6 +176,7 @@ struct Finding {
   std::optional<FrameIndex> site;
   StackIndex stack = 0;  // Of those that share the site, the one that counts the most.
   std::string path;
+  bool is_in_arena = false;      // Of an allocator inside the library at `path`.
   std::optional<double> blocks;  // Gained per epoch, or per second, by a growing finding. Otherwise held.
   std::optional<double> block_bytes;
   std::optional<int64_t> epoch;  // Of a peak or a step, or where a plateau began.
@@ -188,6 +192,7 @@ struct Diagnosis {
   bool is_settling = false;       // The allocator's slack rose, but too little and too unevenly to call it growth.
   std::vector<Finding> findings;  // Most important first.
   bool lacks_walks = false;       // Inconclusive, because floors with no page walk may hide what workers copy.
+  bool is_blind = false;          // Inconclusive, because the kernel's figures could not be read.
 };
 
 struct Forecast {

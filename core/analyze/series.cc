@@ -74,6 +74,12 @@ double Scope::UnseenCopyRate() const {
   return static_cast<double>(copied) / std::max(X(last) - X(before), 1.0);
 }
 
+bool Scope::HasBlindSpots() const {
+  const auto is_blind = [](const Epoch* epoch) { return epoch->floor->has_blind_spot; };
+  return !judged_.empty() &&
+         (is_blind(judged_.back()) || 5 * std::ranges::count_if(judged_, is_blind) > std::ssize(judged_));
+}
+
 double Scope::X(const Epoch& epoch) const {
   return is_timed() ? epoch.floor->seconds / seconds_per_unit_ : static_cast<double>(epoch.number);
 }
@@ -154,6 +160,7 @@ SiteGain ChangeOfSite(const Scope& scope, const SiteKey& key, const Balance& bal
   for_each_share([&](const Share& share, int sign) {
     gains[share.account] += sign * share.bytes;
     if (sign > 0) change.held += share.bytes;
+    change.is_in_arena = change.is_in_arena || share.is_arena;
   });
   change.account = static_cast<Account>(std::ranges::max_element(gains.bytes) - gains.bytes.begin());
   change.gained = gains[change.account];
@@ -169,7 +176,7 @@ SiteGain ChangeOfSite(const Scope& scope, const SiteKey& key, const Balance& bal
     if (gain > 0) change.stacks.push_back(stack);
   }
   std::ranges::stable_sort(change.stacks, std::greater(), [&](StackIndex stack) { return stacks[stack]; });
-  if (!change.stacks.empty() && blocks[change.stacks[0]] > 0.5) {
+  if (!change.is_in_arena && !change.stacks.empty() && blocks[change.stacks[0]] > 0.5) {
     change.block_bytes = static_cast<double>(stacks[change.stacks[0]]) / blocks[change.stacks[0]];
   }
   return change;

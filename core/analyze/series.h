@@ -34,6 +34,9 @@ class Scope {
   // Where some of those had no page walk, how fast workers were copying when last seen, per epoch. Otherwise 0.
   double UnseenCopyRate() const;
 
+  // Whether so much of them could not be read that growth may have gone unseen.
+  bool HasBlindSpots() const;
+
   bool Includes(uint32_t group) const { return !rank_ || report_.groups[group].rank == rank_; }
   SiteKey KeyOf(const Share& share) const {
     return {report_.groups[share.group].role, report_.stacks[share.stack].site, share.path};
@@ -74,6 +77,7 @@ struct SiteGain {
   Account account = Account::kHeap;  // The one that gained the most.
   std::vector<StackIndex> stacks;    // Those that gained in it, the most first.
   int64_t held = 0, gained = 0;
+  bool is_in_arena = false;
   // Of the blocks that the first stack gained. A mean over all would be swayed by one sample of a tiny block.
   std::optional<double> block_bytes;
 };

@@ -98,6 +98,7 @@ const std::vector<FrameIndex>& StackCatalog::Frames(uint64_t id) {
         !IsInstalledCode(frame.file) && (frame.is_python || (!IsInstalledCode(place) && !IsAllocator(frame)));
     frame.source.assign(location.source().begin(), location.source().end());
     frame.first_source_line = location.first_source_line();
+    frame.has_changed = location.has_changed();
     known->second.push_back(Intern(std::move(frame)));
   }
   return known->second;

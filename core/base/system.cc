@@ -2,6 +2,8 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
 
 #include <array>
 #include <cerrno>
@@ -69,6 +71,22 @@ std::vector<std::string> List(const std::filesystem::path& path) { return ListAt
 absl::Status ErrnoError(std::string_view what) {
   const char* reason = std::strerror(errno);
   return absl::UnavailableError(std::string(what) + ": " + reason);
+}
+
+void StoreAndWake(std::atomic<uint32_t>& word, uint32_t value) {
+  word.store(value, std::memory_order_release);
+  syscall(SYS_futex, &word, FUTEX_WAKE, INT32_MAX);
+}
+
+MovablePath::MovablePath(std::filesystem::path path)
+    : first_(std::move(path)), directory_(OpenAt(AT_FDCWD, first_.c_str(), O_PATH)) {}
+
+std::filesystem::path MovablePath::Now() const {
+  std::error_code error;
+  const std::filesystem::path now =
+      std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(directory_.get()), error);
+  return error || std::filesystem::equivalent(first_, now, error) || !std::filesystem::exists(now, error) ? first_
+                                                                                                          : now;
 }
 
 int64_t MonotonicNs() { return ReadClock(CLOCK_MONOTONIC); }

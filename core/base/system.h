@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -20,7 +21,8 @@ inline constexpr int64_t kSecond = 1000 * kMillisecond;
 
 class UniqueFd {
  public:
-  explicit UniqueFd(int fd = -1) : fd_(fd) {}
+  UniqueFd() = default;
+  explicit UniqueFd(int fd) : fd_(fd) {}
   UniqueFd(UniqueFd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
   UniqueFd& operator=(UniqueFd other) noexcept {
     std::swap(fd_, other.fd_);
@@ -34,7 +36,7 @@ class UniqueFd {
   explicit operator bool() const { return fd_ >= 0; }
 
  private:
-  int fd_;
+  int fd_ = -1;
 };
 
 // Opens `path` relative to `directory`. It never waits, even for a named pipe.
@@ -52,6 +54,20 @@ std::vector<std::string> List(const std::filesystem::path& path);
 
 // `what`, followed by the text for errno.
 absl::Status ErrnoError(std::string_view what);
+
+// For a word in memory that another process shares, and may be waiting on.
+void StoreAndWake(std::atomic<uint32_t>& word, uint32_t value);
+
+// Follows a directory that may be renamed.
+class MovablePath {
+ public:
+  explicit MovablePath(std::filesystem::path path);
+  std::filesystem::path Now() const;
+
+ private:
+  std::filesystem::path first_;
+  UniqueFd directory_;
+};
 
 int64_t MonotonicNs();
 int64_t WallNs();

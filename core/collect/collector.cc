@@ -1,14 +1,10 @@
 #include "core/collect/collector.h"
 
-#include <fcntl.h>
-#include <linux/futex.h>
-#include <sys/syscall.h>
-
-#include <climits>
 #include <csignal>
 
 #include "absl/strings/str_cat.h"
-#include "core/collect/limits.h"
+#include "core/kernel/limits.h"
+#include "core/ledger/directory.h"
 
 namespace memcreep {
 namespace {
@@ -26,19 +22,20 @@ bool IsShmFull(const journal::Limits& limits) { return limits.shm_free_bytes() <
 
 }  // namespace
 
-Collector::Collector(const std::filesystem::path& recording, const std::filesystem::path& ledgers, Clock clock)
-    : clock_(std::move(clock)),
-      started_ns_(clock_()),
-      host_(DescribeHost()),
+Collector::Collector(const Kernel& kernel, const std::filesystem::path& recording, const std::filesystem::path& ledgers)
+    : kernel_(kernel),
+      started_ns_(kernel.Now()),
+      host_(DescribeHost(ledger::HostKeyOfLedgers(ledgers.native()))),
       stem_(recording / absl::StrCat(host_.key(), "-", host_.wall_ns() / kMillisecond)),
-      journal_(JournalWriter::Create(stem_.string() + std::string(kJournalSuffix), host_)),
-      tree_(ledgers, host_.key(), interner_),
+      journal_(stem_, host_),
+      tree_(kernel, ledgers, host_.key(), interner_),
       ticks_(stem_.string() + "-", host_),
       symbols_(stem_.string() + "-symbols-", host_),
       relay_(recording) {}
 
 int64_t Collector::Step() {
-  tree_.Refresh(clock_());
+  tree_.Refresh();
+  libraries_.Serve(tree_);
   if (Age() >= next_limits_age_) CheckLimits(false);
   reader_.TakeSegments();
   ServeMarks();
@@ -61,7 +58,7 @@ std::vector<int> Collector::EndSignals() {
 void Collector::Finish() {
   ticks_.Flush(record_);
   KeepChurn();
-  record_.set_finished_ns(clock_());
+  record_.set_finished_ns(kernel_.Now());
   Write();
   symbols_.Finish();
 }
@@ -107,7 +104,7 @@ void Collector::ServeMarks() {
 
 void Collector::ServeWaiting(const std::vector<PendingMark>& waiting) {
   // The statuses were read before these processes stopped to wait.
-  tree_.Refresh(clock_(), true);
+  tree_.Refresh(true);
   const auto boundary =
       std::ranges::find_if(waiting, [](const PendingMark& pending) { return IsEpoch(*pending.mark); });
   const bool at_peak =
@@ -128,22 +125,18 @@ void Collector::ServeWaiting(const std::vector<PendingMark>& waiting) {
   for (const PendingMark& pending : waiting) KeepMark(pending, last_detailed_ns_);
   // The journal comes first: once the process goes on, it may be killed together with the collector.
   Write();
-  for (const PendingMark& pending : waiting) {
-    pending.mark->state = ledger::Mark::kDone;
-    syscall(SYS_futex, &pending.mark->state, FUTEX_WAKE, INT_MAX);
-  }
+  for (const PendingMark& pending : waiting) StoreAndWake(pending.mark->state, ledger::Mark::kDone);
 }
 
 // Without forked workers nothing is copied, and the cheap figures give a verdict its totals.
 Schedule::Purpose Collector::NextBoundary() {
   const Schedule::Purpose purpose = schedule_.NextBoundary();
-  const auto is_forked = [](const Member& member) { return !member.ended && member.process.forked(); };
+  const auto is_forked = [](const Member& member) { return member.counts() && member.process.forked(); };
   return std::ranges::any_of(tree_.members(), is_forked) ? purpose : Schedule::kEssential;
 }
 
 void Collector::KeepMark(const PendingMark& pending, int64_t time_ns) {
-  std::optional<journal::Mark> mark =
-      pending.image->fold.ToJournal(*pending.mark, pending.index, pending.member->process.id());
+  std::optional<journal::Mark> mark = pending.image->fold.ToJournal(*pending.mark, pending.index);
   if (!mark) return;
   pending.member->noteworthy = true;
   mark->set_time_ns(time_ns);
@@ -170,7 +163,7 @@ void Collector::FoldEnded() {
     for (const auto& image : member.images) {
       if (image->ended) image->fold.AddChurn(churn_);
     }
-    if (!member.ended) continue;
+    if (!member.ended || member.process.is_memcreep()) continue;
     const journal::Process& process = member.process;
     const bool is_root = process.parent() == 0 && !has_had_root_;
     const bool vanished = !process.has_status() && process.signal() != SIGTERM && process.signal() != SIGPIPE;
@@ -191,7 +184,7 @@ void Collector::FoldEnded() {
 
 void Collector::Tick() {
   const int64_t age = Age();
-  next_tick_age_ = age + Schedule::TickInterval(age);
+  next_tick_age_ = age + Schedule::TickInterval(age, tree_.members().size());
   FollowRankZero();
   Reading tick = reader_.Statuses();
   if (tick.processes().empty()) return;
@@ -200,7 +193,7 @@ void Collector::Tick() {
     entry.set_spike_kib(std::exchange(tree_.Find(entry.process())->spike_kib, 0));
     gauge += entry.spike_kib() * 1024;
   }
-  tick.set_time_ns(clock_());
+  tick.set_time_ns(kernel_.Now());
   // A tick in a recent file is of no use without the processes that it names.
   Write();
   ticks_.Add(tick, gauge, age, record_);
@@ -215,13 +208,13 @@ void Collector::Tick() {
 }
 
 void Collector::ReadInDetail(Reading::Cause cause, std::optional<Schedule::Purpose> walk_for) {
-  const int64_t time = clock_();
+  const int64_t time = kernel_.Now();
   std::optional<Reading> reading;
   if (walk_for && schedule_.MayWalk(*walk_for, Age())) {
-    const int64_t cpu = OwnCpuNs();
+    const int64_t cpu = kernel_.CpuTime();
     reading = reader_.Walk(time);
     if (reading->approximate()) reading = reader_.Walk(time);
-    schedule_.Charge(*walk_for, Age(), OwnCpuNs() - cpu);
+    schedule_.Charge(*walk_for, Age(), kernel_.CpuTime() - cpu);
   }
   if (!reading || reading->approximate()) {
     const bool approximate = reading.has_value();
@@ -247,17 +240,18 @@ void Collector::CheckLimits(bool keep_anyway) {
   // The job's biggest process may have been moved to a cgroup of its own.
   const Member* biggest = nullptr;
   for (const Member& member : tree_.members()) {
-    if (member.ended || !member.status) continue;
+    if (!member.counts() || !member.status) continue;
     if (biggest == nullptr || member.status->anon_kib > biggest->status->anon_kib) biggest = &member;
   }
-  journal::Limits limits = ReadLimits(biggest != nullptr ? biggest->process.pid() : getpid());
-  if (limits.cpus() == 0) limits = ReadLimits(getpid());
+  journal::Limits limits = biggest != nullptr ? ReadLimits(kernel_, biggest->directory) : journal::Limits();
+  if (limits.cpus() == 0) limits = ReadLimits(kernel_);
   const bool is_tight = limits.available_bytes() < limits.memory_bytes() / 10;
   next_limits_age_ = Age() + std::clamp(Age() / 10, 500 * kMillisecond, (is_tight ? 1 : 5) * kSecond);
   if (keep_anyway || limits.memory_bytes() != limits_.memory_bytes() || limits.oom_kills() != limits_.oom_kills() ||
-      limits.cpus() != limits_.cpus() || IsShmFull(limits) != IsShmFull(limits_) ||
+      limits.cpus() != limits_.cpus() || limits.high_events() > limits_.high_events() + limits_.high_events() / 8 ||
+      IsShmFull(limits) != IsShmFull(limits_) ||
       is_tight != (limits_.available_bytes() < limits_.memory_bytes() / 10)) {
-    limits.set_time_ns(clock_());
+    limits.set_time_ns(kernel_.Now());
     *record_.add_limits() = limits_ = limits;
   }
 }
@@ -272,26 +266,28 @@ void Collector::KeepChurn() {
   }
 }
 
+CodeOrigin Collector::OriginOf(uint64_t process) {
+  const Member* member = tree_.Find(process);
+  if (member == nullptr) return {};
+  return {tree_.RootOf(*member), member->process.directory(), member->process.loaded_wall_ns()};
+}
+
 void Collector::Write() {
   for (Member& member : tree_.members()) {
-    if (!member.process.directory().empty() && !member.process.forked() && member.noteworthy) {
-      job_directory_ = member.process.directory();
-    }
     std::string described = member.noteworthy ? member.process.SerializeAsString() : "";
     if (described == member.journaled_process) continue;
     member.journaled_process = std::move(described);
     *record_.add_processes() = member.process;
   }
-  if (record_.ByteSizeLong() == 0) return;
-  symbols_.Take(record_, job_directory_);
-  if (!journal_.ok() || !journal_->Append(record_) || !journal_->IsHealthy()) {
-    // An empty file needs no room on the disk.
-    OpenAt(AT_FDCWD, (stem_.string() + std::string(kUnwrittenSuffix)).c_str(), O_WRONLY | O_CREAT | O_EXCL);
-    for (Member& member : tree_.members()) {
-      if (LedgerFold* fold = member.ledger()) fold->view().header().troubles |= ledger::kRecordingLost;
-    }
+  symbols_.Take(record_, [this](uint64_t process) { return OriginOf(process); });
+  const JournalKeeper::Fate fate = journal_.Append(std::exchange(record_, {}), kernel_.Now());
+  if (fate == JournalKeeper::Fate::kWritten) return;
+  for (Member& member : tree_.members()) {
+    if (LedgerFold* fold = member.ledger()) fold->view().header().troubles |= ledger::kRecordingLost;
+    if (fate != JournalKeeper::Fate::kDropped) continue;
+    member.journaled_process.clear();
+    member.journaled_holdings.reset();
   }
-  record_ = {};
 }
 
 }  // namespace memcreep

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "core/collect/epoch_relay.h"
+#include "core/collect/journal_keeper.h"
+#include "core/collect/library_desk.h"
 #include "core/collect/reader.h"
 #include "core/collect/schedule.h"
 #include "core/collect/symbol_helper.h"
@@ -11,9 +13,7 @@ namespace memcreep {
 
 class Collector {
  public:
-  using Clock = std::function<int64_t()>;
-
-  Collector(const std::filesystem::path& recording, const std::filesystem::path& ledgers, Clock clock = MonotonicNs);
+  Collector(const Kernel& kernel, const std::filesystem::path& recording, const std::filesystem::path& ledgers);
 
   // Does whatever is due, and returns when something next is. Call sooner when a process rings or ends.
   int64_t Step();
@@ -46,24 +46,25 @@ class Collector {
   void CheckLimits(bool keep_anyway);
   void KeepChurn();
   void Write();
-  int64_t Age() const { return clock_() - started_ns_; }
+  CodeOrigin OriginOf(uint64_t process);
+  int64_t Age() const { return kernel_.Now() - started_ns_; }
 
-  Clock clock_;
+  const Kernel& kernel_;
   int64_t started_ns_;
   journal::Host host_;
   std::filesystem::path stem_;
-  absl::StatusOr<JournalWriter> journal_;
+  JournalKeeper journal_;
   journal::Record record_;  // What the next Write appends.
   Interner interner_{record_};
   ProcessTree tree_;
-  TreeReader reader_{tree_, interner_};
+  TreeReader reader_{kernel_, tree_, interner_};
+  LibraryDesk libraries_{kernel_};
   Schedule schedule_;
   TickLog ticks_;
   SymbolHelper symbols_;
   EpochRelay relay_;
   absl::flat_hash_map<uint64_t, Held> churn_;
   journal::Limits limits_;
-  std::string job_directory_;
   int64_t last_detailed_ns_ = 0;
   int64_t next_tick_age_ = 0, next_detail_age_ = 0, next_limits_age_ = 0, next_churn_age_ = 0;
   uint64_t highest_gauge_ = 0;  // At a detailed reading.

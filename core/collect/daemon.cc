@@ -50,12 +50,37 @@ bool Leave(const fs::path& recording, const fs::path& ledgers, int lock) {
   return true;
 }
 
+// The job knows the recording only by its first name. While it has another, a link shows the way.
+class Forwarding {
+ public:
+  explicit Forwarding(const fs::path& ledgers) : link_(ledger::ForwardingLink(ledgers.native()).c_str()) {}
+  ~Forwarding() { unlink(link_.c_str()); }
+  Forwarding(const Forwarding&) = delete;
+  Forwarding& operator=(const Forwarding&) = delete;
+
+  void Update(const fs::path& first_name) {
+    std::error_code error;
+    const fs::path now = fs::current_path(error);
+    if (error || now == known_) return;
+    known_ = now;
+    unlink(link_.c_str());
+    if (!fs::equivalent(first_name, ".", error)) fs::create_directory_symlink(now, link_, error);
+  }
+
+ private:
+  fs::path link_, known_;
+};
+
 }  // namespace
 
-void RunCollector(const fs::path& recording, const fs::path& ledgers, int lock) {
+void RunCollector(const fs::path& first_name, const fs::path& first_ledgers, int lock) {
   DetachFromSignals();
-  [[maybe_unused]] const int moved = chdir("/");
-  // The job's soft limits are not meant for it, and each process takes three descriptors.
+  // From inside the recording, it does not matter what that is called.
+  const fs::path recording = chdir(first_name.c_str()) == 0 ? "." : first_name;
+  const fs::path ledgers =
+      first_ledgers.parent_path() == first_name ? recording / first_ledgers.filename() : first_ledgers;
+  Forwarding forwarding(ledgers);
+  // The job's soft limits are not meant for it.
   for (const auto resource : {RLIMIT_NOFILE, RLIMIT_CPU, RLIMIT_AS, RLIMIT_DATA}) {
     rlimit limit{};
     getrlimit(resource, &limit);
@@ -66,9 +91,11 @@ void RunCollector(const fs::path& recording, const fs::path& ledgers, int lock) 
 
   UniqueFd bell(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
   if (inotify_add_watch(bell.get(), ledgers.c_str(), IN_ATTRIB) < 0) bell = UniqueFd();
-  Collector collector(recording, ledgers);
+  inotify_add_watch(bell.get(), recording.c_str(), IN_MOVE_SELF);
+  Collector collector(RealKernel(), recording, ledgers);
   // Something that is neither a ledger nor a hold must not keep it here for ever.
   for (int idle_rounds = 0; idle_rounds < 20;) {
+    forwarding.Update(first_name);
     const int64_t next = collector.Step();
     idle_rounds = collector.IsJobOver() ? idle_rounds + 1 : 0;
     if (idle_rounds == 1) collector.Finish();

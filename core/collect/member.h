@@ -1,16 +1,16 @@
 // What the collector keeps about one process of the job.
 #pragma once
 
-#include "core/collect/proc.h"
 #include "core/collect/thread_watch.h"
+#include "core/kernel/process_table.h"
 #include "core/recording/mapped_ledger.h"
 
 namespace memcreep {
 
 // The ledger of one image. A process has several in turn if it calls exec.
 struct Image {
-  Image(std::string file, std::unique_ptr<MappedLedger> ledger, Interner& interner)
-      : name(std::move(file)), mapped(std::move(ledger)), fold(mapped->view(), interner) {}
+  Image(std::string file, std::unique_ptr<MappedLedger> ledger, uint64_t process, Interner& interner)
+      : name(std::move(file)), mapped(std::move(ledger)), fold(mapped->view(), process, interner) {}
 
   ledger::Header& header() const { return fold.view().header(); }
 
@@ -20,24 +20,32 @@ struct Image {
   uint64_t next_mark = 0;
   uint64_t next_segment = 0;
   bool ended = false;
-  bool is_unlocked = false;
-  bool is_outlived = false;  // Its process was still there a reading after that, with no later ledger.
+  std::optional<uint64_t> found_in;  // The Stat::image of its process when that was last seen to map it.
+  bool is_outlived = false;          // Its process has called exec, on a program that has no ledger so far.
 };
 
 struct Member {
   LedgerFold* ledger() const { return images.empty() ? nullptr : &images.back()->fold; }
 
+  // Whether it belongs in a reading now.
+  bool counts() const { return !ended && !process.is_memcreep() && (status || obstacle != journal::Process::NONE); }
+
   journal::Process process;
   std::string journaled_process;  // As last written. Empty for a process that has not been worth mentioning.
-  UniqueFd directory;             // /proc/PID, which stays this process's even if the pid is reused.
-  UniqueFd pidfd;
+  ProcessNames names;
+  std::string directory;                       // In /proc. Empty if it has none.
+  std::optional<proc::Stat> stat;              // The last that could be read.
+  UniqueFd pidfd;                              // Only while there are descriptors to spare.
   std::vector<std::unique_ptr<Image>> images;  // Oldest first.
   std::optional<proc::Status> status;
+  journal::Process::Obstacle obstacle = journal::Process::NONE;  // Why the status could not be read just now.
   uint64_t spike_kib = 0;
-  Holdings journaled_holdings;
+  std::optional<Holdings> journaled_holdings{std::in_place};  // Nothing once the journal has lost track of them.
   ThreadWatch threads;
   bool ended = false;
   bool noteworthy = false;
 };
+
+journal::Process::Obstacle ObstacleOf(int error);
 
 }  // namespace memcreep

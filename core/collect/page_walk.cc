@@ -1,9 +1,11 @@
 #include "core/collect/page_walk.h"
 
-#include <elf.h>
-#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <numeric>
 
 #include "core/ledger/directory.h"
+#include "core/symbolize/elf_file.h"
 
 namespace memcreep {
 namespace {
@@ -55,7 +57,7 @@ void MeasureTotals(const AddressSpace& space, journal::Walk& walk) {
   for (const proc::Area& area : space.areas()) {
     if (area.shared) continue;
     walk.set_anon(walk.anon() + area.anon_resident());
-    walk.set_anon_share(walk.anon_share() + area.anon_pss() + area.swap_pss);
+    walk.set_anon_share(walk.anon_share() + area.anon_pss() - area.lazy_pss() + area.swap_pss);
     walk.set_anon_private(walk.anon_private() + std::min(area.private_dirty, area.anonymous));
   }
 }
@@ -65,21 +67,22 @@ void MeasureLedger(LedgerFold& fold, const AddressSpace& space, WalkResult& resu
   const std::vector<MappedRange> mappings = MappingsOf(&fold);
   std::vector<Span> heap_pools = space.GlibcPools();
   std::erase_if(heap_pools, [&](Span pool) { return RangeAt(mappings, pool.begin) != nullptr; });
-  for (const MappedRange& mapping : mappings) {
+  std::vector<Span> ranges(mappings.begin(), mappings.end());
+  ranges.insert(ranges.end(), heap_pools.begin(), heap_pools.end());
+  const std::vector<uint64_t> in_use = space.ResidentOfPools(ranges);
+  walk.set_heap_pool(std::reduce(in_use.begin() + static_cast<ptrdiff_t>(mappings.size()), in_use.end()));
+  for (size_t i = 0; i < mappings.size(); ++i) {
+    const MappedRange& mapping = mappings[i];
     if (mapping.kind == Kind::kAllocatorMapping) {
       heap_pools.push_back(mapping);
+      walk.set_heap_pool(walk.heap_pool() + in_use[i]);
     } else if (mapping.kind == Kind::kPythonArena) {
-      walk.set_python_pool(walk.python_pool() + space.Resident(mapping));
-    } else {
-      // The pages of a private file mapping that have been written to are anonymous too.
-      const uint64_t resident = space.Resident(mapping);
-      const uint64_t bytes = mapping.kind == Kind::kMapping ? mapping.end - mapping.begin : resident;
-      if (bytes != 0)
-        AddResident(result.holdings, {Holding::MAPPING, fold.Stack(mapping.stack)}, bytes, resident, ledger::kOneBlock);
+      walk.set_python_pool(walk.python_pool() + in_use[i]);
+    } else if (const std::optional<HoldingKey> key = fold.KeyOfMapping(mapping.kind, mapping.stack)) {
+      AddResident(result.holdings, *key, mapping.end - mapping.begin, in_use[i], ledger::kOneBlock);
     }
   }
   std::ranges::sort(heap_pools, {}, &Span::begin);
-  for (const Span& pool : heap_pools) walk.set_heap_pool(walk.heap_pool() + space.Resident(pool));
 
   for (const auto& [address, sample] : fold.view().Samples()) {
     // The allocator itself writes to the page of a small block.
@@ -125,7 +128,8 @@ void MeasureCopies(const WalkSubject& subject, const AddressSpace& space, Holdin
     blame(sample.stack, one_in * Scale(copied({address, address + sample.size}, sample.forks_before), sample));
   }
   for (const MappedRange& mapping : MappingsOf(&parent)) {
-    if (mapping.kind != Kind::kMapping && mapping.kind != Kind::kFileMapping) continue;
+    if (mapping.kind != Kind::kMapping && mapping.kind != Kind::kReservation && mapping.kind != Kind::kPrivateFile)
+      continue;
     if (space.Resident(mapping) != 0) blame(mapping.stack, copied(mapping, mapping.forks_before));
   }
 }
@@ -149,9 +153,10 @@ void PageWalker::MeasureFiles(const WalkSubject& subject, const AddressSpace& sp
   const std::vector<MappedRange> own = MappingsOf(subject.ledger);
   const std::vector<MappedRange> inherited = MappingsOf(subject.parent_ledger);
   const auto mapped_by = [&](const proc::Area& area) -> uint64_t {
-    if (const MappedRange* range = RangeAt(own, area.begin)) return subject.ledger->Stack(range->stack);
-    const MappedRange* range = RangeAt(inherited, area.begin);
-    return range != nullptr ? subject.parent_ledger->Stack(range->stack) : 0;
+    const MappedRange* made = RangeAt(own, area.begin);
+    const MappedRange* range = made != nullptr ? made : RangeAt(inherited, area.begin);
+    if (range == nullptr || range->kind == Kind::kLibraryArena) return 0;
+    return (made != nullptr ? subject.ledger : subject.parent_ledger)->Stack(range->stack);
   };
   const auto add = [&](Holding::Kind kind, uint64_t stack, std::string_view path, uint64_t bytes) {
     if (bytes != 0) AddResident(result.holdings, {kind, stack, interner_.Text(path)}, bytes, bytes, 0);
@@ -165,16 +170,24 @@ void PageWalker::MeasureFiles(const WalkSubject& subject, const AddressSpace& sp
     if (area.inode == 0 && area.device == 0) continue;
     const bool is_module = modules.contains({area.device, area.inode});
     if (is_module && area.offset == 0 && !subject.shares_with_parent && RangeAt(own, area.begin) == nullptr) {
-      const uint64_t written = space.Resident({area.begin, area.begin + ImageBytes(area)});
+      const uint64_t written = space.Resident({area.begin, area.begin + ImageBytes(area, subject.visitor.root)});
       if (ledger::BaseName(area.name).starts_with("libmemcreep.so")) {
         walk.set_shim(walk.shim() + written);
       } else {
         add(Holding::STATIC, 0, written >= kWorthNaming ? area.name : "", written);
       }
     }
-    if (area.name.find(ledger::kLedgerSuffix) != std::string_view::npos && area.size() == ledger::kFileBytes) continue;
-    if (!is_module && shared_.IsMemoryDevice(area.device)) {
-      shared_.AddMapping(subject.process, area, mapped_by(area));
+    const bool is_device = IsOfDevice(area, subject.visitor.root);
+    const bool is_in_memory = !is_device && shared_.IsMemoryDevice(area.device);
+    if (is_device || (area.locked && !is_in_memory)) {
+      // The kernel cannot take these back, whoever else maps them. A driver gives each mapping pages of its own.
+      if (is_device || pinned_.insert({area.device, area.inode, area.offset}).second)
+        add(Holding::PINNED, mapped_by(area), area.name,
+            is_device ? cached : area.rss - std::min(area.rss, area.anonymous));
+    } else if (area.name.find(ledger::kLedgerSuffix) != std::string_view::npos && area.size() == ledger::kFileBytes) {
+      continue;
+    } else if (is_in_memory && !is_module) {
+      if (!shared_.AddMapping(subject.visitor, area, mapped_by(area))) result.maps_others_memory = true;
     } else if (is_module || cached < kWorthNaming / 16) {
       walk.set_module_cache(walk.module_cache() + cached);
     } else {
@@ -183,25 +196,24 @@ void PageWalker::MeasureFiles(const WalkSubject& subject, const AddressSpace& sp
   }
 }
 
+// A container's /dev is a tmpfs, so the device that the file lies on does not tell.
+bool PageWalker::IsOfDevice(const proc::Area& area, const std::string& root) const {
+  if (area.rss <= area.anonymous || shared_.IsAnonymousDevice(area.device)) return false;
+  if (area.name.starts_with("anon_inode:") || area.name.starts_with("socket:") || area.name.starts_with("/dmabuf:"))
+    return true;
+  if (!area.name.starts_with("/dev/") || area.name.starts_with("/dev/shm/")) return false;
+  const std::optional<FileFacts> file = kernel_.Stat(root + std::string(area.name));
+  return file ? S_ISCHR(file->mode) : !area.name.ends_with(" (deleted)");
+}
+
 // How far a module reaches from its first area. Its .bss is anonymous, and often merged with the next mapping.
-uint64_t PageWalker::ImageBytes(const proc::Area& first) {
+uint64_t PageWalker::ImageBytes(const proc::Area& first, const std::string& root) {
   if (image_bytes_.size() > 10'000) image_bytes_.clear();
   const auto [known, is_new] = image_bytes_.try_emplace({first.device, first.inode}, first.size());
   if (!is_new) return known->second;
-  struct {
-    Elf64_Ehdr file;
-    std::array<Elf64_Phdr, 32> segments;
-  } head{};
-  const UniqueFd fd = OpenAt(AT_FDCWD, std::string(first.name).c_str());
-  if (!fd || pread(fd.get(), &head.file, sizeof head.file, 0) <= 0 ||
-      std::memcmp(head.file.e_ident, ELFMAG, SELFMAG) != 0 ||
-      pread(fd.get(), &head.segments, sizeof head.segments, static_cast<off_t>(head.file.e_phoff)) <= 0) {
-    return known->second;
-  }
   uint64_t begin = UINT64_MAX;
   uint64_t end = 0;
-  for (const Elf64_Phdr& segment :
-       std::span(head.segments).first(std::min<size_t>(head.file.e_phnum, head.segments.size()))) {
+  for (const Elf64_Phdr& segment : ElfFile(kernel_.Open(root + std::string(first.name))).Segments()) {
     if (segment.p_type != PT_LOAD) continue;
     begin = std::min(begin, segment.p_vaddr / kPageBytes * kPageBytes);
     end = std::max(end, ledger::RoundUp(segment.p_vaddr + segment.p_memsz, kPageBytes));

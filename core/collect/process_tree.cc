@@ -1,8 +1,5 @@
 #include "core/collect/process_tree.h"
 
-#include <fcntl.h>
-#include <poll.h>
-#include <sys/ioctl.h>
 #include <sys/wait.h>
 
 #include "core/ledger/directory.h"
@@ -10,62 +7,78 @@
 namespace memcreep {
 namespace {
 
-constexpr int kPidfdOpen = 434;
+// For the journals, a page walk, and the symbol helper.
+constexpr size_t kSpareDescriptors = 48;
 
-std::optional<proc::Stat> ReadStat(int directory, const std::string& path = "stat") {
-  return proc::ParseStat(ReadFileAt(directory, path.c_str()).value_or(""));
-}
-
-// From Linux 6.15, a pidfd remembers how its process ended.
-std::optional<int> RememberedWaitStatus(const UniqueFd& pidfd) {
-  struct Info {
-    uint64_t mask;
-    std::array<uint32_t, 13> unused;
-    int32_t wait_status;
-  };
-  constexpr uint64_t kExitInfo = 1 << 3;
-  Info info{.mask = kExitInfo};
-  if (ioctl(pidfd.get(), _IOWR(0xff, 11, Info), &info) != 0 || (info.mask & kExitInfo) == 0) return std::nullopt;
-  return info.wait_status;
-}
-
-std::string CommandOf(int directory) {
-  std::string command = ReadFileAt(directory, "cmdline").value_or("").substr(0, sizeof ledger::Header::command);
+std::string CommandOf(const Kernel& kernel, const std::string& directory) {
+  std::string command = kernel.Read(directory + "/cmdline").value_or("").substr(0, sizeof ledger::Header::command);
   std::ranges::replace(command, '\0', ' ');
   return command.substr(0, command.find_last_not_of(' ') + 1);
 }
 
+// Once its first thread has ended, a process shows its memory only under the others.
+std::string DirectoryOfLiveThread(const Kernel& kernel, uint32_t entry) {
+  for (const std::string& thread : kernel.List(ProcPath(entry) + "/task")) {
+    if (thread != std::to_string(entry)) return ProcPath(entry) + "/task/" + thread;
+  }
+  return ProcPath(entry);
+}
+
+void NoteStatus(Member& member, const proc::Status& status) {
+  const uint64_t rss = status.anon_kib + status.file_kib + status.shmem_kib;
+  if (member.status && status.high_water_kib > std::max(member.status->high_water_kib, rss)) {
+    // What fell since may have been a file's pages, which are not part of the total.
+    const uint64_t other = std::max(status.file_kib, member.status->file_kib) + status.shmem_kib + status.anon_kib;
+    member.spike_kib = std::max(member.spike_kib, status.high_water_kib - std::min(status.high_water_kib, other));
+  }
+  member.status = status;
+}
+
 }  // namespace
 
-ProcessTree::ProcessTree(std::filesystem::path ledgers, std::string host_key, Interner& interner)
-    : ledgers_(std::move(ledgers)), host_key_(std::move(host_key)), interner_(interner) {}
+journal::Process::Obstacle ObstacleOf(int error) {
+  if (error == EMFILE || error == ENFILE) return journal::Process::NO_DESCRIPTORS;
+  // hidepid=2 denies that the process exists.
+  return error == EACCES || error == EPERM || error == ENOENT ? journal::Process::REFUSED : journal::Process::FAILURE;
+}
 
-void ProcessTree::Refresh(int64_t now_ns, bool thorough) {
+ProcessTree::ProcessTree(const Kernel& kernel, std::filesystem::path ledgers, std::string host_key, Interner& interner)
+    : kernel_(kernel),
+      ledgers_(std::move(ledgers)),
+      host_key_(std::move(host_key)),
+      interner_(interner),
+      own_view_(ledger::ViewKey()) {}
+
+void ProcessTree::Refresh(bool thorough) {
+  ProcessTable table(kernel_);
   // Statuses come first, so that a process that is seen to have ended has its last ledger listed already.
-  for (Member& member : members_) ReadStatus(member, now_ns);
-  ScanLedgers(now_ns);
-  if (thorough || now_ns - searched_ns_ >= kSecond) ScanForDescendants(now_ns);
+  for (Member& member : members_) ReadStatus(member);
+  ScanLedgers(table);
+  if (thorough || kernel_.Now() - searched_ns_ >= kSecond) ScanForDescendants(table);
   for (Member& member : members_) {
     for (const auto& image : member.images) image->ended = member.ended || image != member.images.back();
-    if (LedgerFold* fold = member.ledger()) {
-      const bool forked = member.process.forked();
-      const bool had_signal = member.process.signal() != 0;
-      fold->Describe(member.process);
-      if (had_signal) member.process.clear_status();
-      // It may have called exec on a program that the shim is not loaded into.
-      Image& image = *member.images.back();
-      image.is_outlived = image.is_outlived || (image.is_unlocked && !member.ended);
-      if (image.is_outlived) {
-        member.process.clear_ledger();
-        member.process.clear_period();
-      }
-      if (!member.ended && !image.mapped->IsLive()) {
-        image.is_unlocked = true;
-        member.process.set_forked(forked &&
-                                  ReadStat(member.directory.get()).value_or(proc::Stat{.forked = true}).forked);
-      }
+    if (!member.images.empty()) DescribeByLedger(member, table);
+  }
+}
+
+void ProcessTree::DescribeByLedger(Member& member, ProcessTable& table) {
+  journal::Process& process = member.process;
+  Image& image = *member.images.back();
+  const bool may_have_called_exec = !member.ended && member.stat && image.found_in != member.stat->image &&
+                                    !image.is_outlived && (image.header().exit_status & ledger::kExited) == 0;
+  if (const auto maps =
+          may_have_called_exec ? table.Maps(member.directory, image.header(), image.name) : std::nullopt) {
+    image.found_in = member.stat->image;
+    image.is_outlived = !*maps;
+    if (image.is_outlived) {
+      image.fold.Describe(process);
+      process.clear_ledger();
+      process.clear_period();
+      process.set_forked(false);
     }
   }
+  if (!image.is_outlived) image.fold.Describe(process);
+  if (process.signal() != 0) process.clear_status();
 }
 
 void ProcessTree::Sweep() {
@@ -76,142 +89,224 @@ void ProcessTree::Sweep() {
       known_files_.erase(image->name);
       return true;
     });
+    if (member.ended) by_id_.erase(member.process.id());
   }
   members_.remove_if([](const Member& member) { return member.ended; });
 }
 
-Member* ProcessTree::Find(uint64_t id) {
-  const auto found = std::ranges::find(members_, id, [](const Member& member) { return member.process.id(); });
-  return found != members_.end() ? &*found : nullptr;
+bool ProcessTree::IsOver() const {
+  // A `run` inside the job waits for this collector to finish.
+  return !held_ && std::ranges::all_of(members_, [](const Member& member) {
+    return member.process.is_memcreep() && member.images.empty();
+  });
 }
 
-Member* ProcessTree::WithPid(uint32_t pid) {
-  const auto found =
-      std::find_if(members_.rbegin(), members_.rend(), [&](const Member& m) { return m.process.pid() == pid; });
+Member* ProcessTree::Find(uint64_t id) {
+  const auto found = by_id_.find(id);
+  return found != by_id_.end() ? found->second : nullptr;
+}
+
+std::optional<std::string> ProcessTree::RootOf(const Member& member) const {
+  if (member.process.view() == own_view_) return "";
+  const auto alike = std::ranges::find_if(members_, [&](const Member& other) {
+    return !other.ended && !other.directory.empty() &&
+           (&other == &member || (other.process.view() == member.process.view() && other.process.view() != 0));
+  });
+  return alike != members_.end() ? std::optional(alike->directory + "/root") : std::nullopt;
+}
+
+Member* ProcessTree::WithOwnPid(uint64_t pid_namespace, uint32_t own_pid) {
+  const auto found = std::find_if(members_.rbegin(), members_.rend(), [&](const Member& member) {
+    const ProcessNames& names = member.names;
+    return names.own_pid == own_pid &&
+           (names.pid_namespace == pid_namespace || names.pid_namespace == 0 || pid_namespace == 0);
+  });
   return found != members_.rend() ? &*found : nullptr;
 }
 
-void ProcessTree::ScanLedgers(int64_t now_ns) {
-  std::vector<std::unique_ptr<Image>> fresh;
-  held_ = false;
-  for (const std::string& name : List(ledgers_)) {
-    const std::filesystem::path path = ledgers_ / name;
-    if (name.ends_with(ledger::kHoldSuffix)) {
-      const bool locked = ledger::IsLocked(path.c_str());
-      held_ = held_ || locked;
-      const int64_t pid = known_files_.contains(name) ? 0 : ledger::LeadingNumber(ReadFile(path).value_or(""), 0);
-      if (pid > 0 && locked && known_files_.insert(name).second && WithPid(pid) == nullptr) Adopt(pid, now_ns);
-    } else if (name.ends_with(ledger::kLedgerSuffix) && !known_files_.contains(name)) {
-      if (auto mapped = MappedLedger::Open(path, true)) {
-        known_files_.insert(name);
-        fresh.push_back(std::make_unique<Image>(name, std::move(mapped), interner_));
-      } else if (kill(static_cast<pid_t>(ledger::LeadingNumber(name, 0)), 0) != 0 && errno == ESRCH &&
-                 MappedLedger::Open(path, false) == nullptr) {
-        unlink(path.c_str());  // Its process was killed while creating it.
-      }
-    }
-  }
-  std::ranges::sort(fresh, {}, [](const auto& image) { return image->header().created_ns; });
-  for (auto& image : fresh) Attach(std::move(image), now_ns);
+Member* ProcessTree::WithEntry(uint32_t entry) {
+  const auto found = std::ranges::find_if(
+      members_, [&](const Member& member) { return entry != 0 && member.names.entry == entry && !member.ended; });
+  return found != members_.end() ? &*found : nullptr;
 }
 
-void ProcessTree::Attach(std::unique_ptr<Image> image, int64_t now_ns) {
-  ledger::Header& header = image->header();
-  Member* member = WithPid(header.pid);
-  if (member == nullptr || (member->ended && image->mapped->IsLive())) member = Adopt(header.pid, now_ns);
-  if (member == nullptr) {
-    // It came and went between two ticks.
-    member = &members_.emplace_back();
-    member->process.set_id(header.nonce);
-    member->process.set_pid(header.pid);
-    member->process.set_ended_ns(now_ns);
-    member->ended = true;
+void ProcessTree::ScanLedgers(ProcessTable& table) {
+  std::vector<std::pair<std::string, std::unique_ptr<MappedLedger>>> fresh;
+  absl::flat_hash_map<std::string, int64_t> unfinished;
+  held_ = false;
+  for (const std::string& name : List(ledgers_)) {
+    if (name.ends_with(ledger::kHoldSuffix)) ReadHold(name, table);
+    if (!name.ends_with(ledger::kLedgerSuffix) || known_files_.contains(name)) continue;
+    const std::filesystem::path path = ledgers_ / name;
+    errno = 0;
+    if (auto mapped = MappedLedger::Open(path, true)) {
+      known_files_.insert(name);
+      fresh.emplace_back(name, std::move(mapped));
+    } else if (errno == 0) {
+      const int64_t since = unfinished[name] = unfinished_files_.try_emplace(name, kernel_.Now()).first->second;
+      // Its process was killed while creating it.
+      if (kernel_.Now() - since > kSecond && !ledger::IsLocked(path.c_str())) unlink(path.c_str());
+    }
   }
-  const Member* parent = WithPid(header.parent_pid);
-  if (parent != nullptr && parent != member && member->process.parent() == 0)
-    member->process.set_parent(parent->process.id());
+  unfinished_files_ = std::move(unfinished);
+  std::ranges::sort(fresh, {}, [](const auto& found) { return found.second->view().header().created_ns; });
+  for (auto& [name, mapped] : fresh) Attach(std::move(name), std::move(mapped), table);
+}
+
+void ProcessTree::ReadHold(const std::string& name, ProcessTable& table) {
+  if (!ledger::IsLocked((ledgers_ / name).c_str())) return;
+  held_ = true;
+  if (known_files_.contains(name)) return;
+  const auto pid = static_cast<uint32_t>(ledger::LeadingNumber(ReadFile(ledgers_ / name).value_or(""), 0));
+  if (pid == 0) return;
+  known_files_.insert(name);
+  const ProcessNames names = table.OfPid(pid);
+  if (WithOwnPid(names.pid_namespace, pid) == nullptr && kernel_.IsAlive(pid, UniqueFd()))
+    Adopt(names, ledger::Nonce());
+}
+
+void ProcessTree::Attach(std::string name, std::unique_ptr<MappedLedger> mapped, ProcessTable& table) {
+  const ledger::Header& header = mapped->view().header();
+  const std::optional<ProcessNames> names = table.OfLedger(header, name);
+  Member* member = names ? WithEntry(names->entry) : nullptr;
+  if (member == nullptr) member = WithOwnPid(names ? names->pid_namespace : header.pid_namespace, header.pid);
+  // A pid that has been seen to end may have been used again, and so may one that is found under another entry.
+  if (member != nullptr && names && names->pid != 0 && member->names.entry != names->entry) member = nullptr;
+  if (member != nullptr && member->ended && names &&
+      static_cast<int64_t>(header.created_ns) > member->process.ended_ns())
+    member = nullptr;
+  const bool is_new = member == nullptr;
+  if (is_new) member = &Adopt(names.value_or(ProcessNames{header.pid_namespace, header.pid}), header.nonce);
+
+  const Member* parent = Find(member->process.parent());
+  if (parent == nullptr) parent = WithOwnPid(header.pid_namespace, header.parent_pid);
+  if (member->process.parent() == 0 && parent != member) SetParent(*member, parent);
   if (member->images.empty()) member->process.set_started_ns(static_cast<int64_t>(header.created_ns));
   if (parent != nullptr && parent->ledger() != nullptr &&
       parent->ledger()->view().header().nonce == header.parent_nonce) {
     member->process.set_fork_stack(parent->ledger()->Stack(header.fork_stack));
   }
-  member->images.push_back(std::move(image));
+  member->images.push_back(
+      std::make_unique<Image>(std::move(name), std::move(mapped), member->process.id(), interner_));
+  if (is_new && !names) End(*member, std::nullopt);  // It came and went between two ticks.
+  // What was read of it may be from before its exec.
+  member->process.clear_is_memcreep();
+  ReadStatus(*member);
 }
 
-void ProcessTree::ScanForDescendants(int64_t now_ns) {
-  searched_ns_ = now_ns;
-  // The last field is the newest pid. While that stands still, there is nothing to find.
-  const std::string load = ReadFile("/proc/loadavg").value_or("");
+void ProcessTree::ScanForDescendants(ProcessTable& table) {
+  searched_ns_ = kernel_.Now();
+  // The last field is the newest pid. While that stands still, there is nothing to find. gVisor always says 0.
+  const std::string load = kernel_.Read("/proc/loadavg").value_or("");
   const std::string newest = load.substr(load.rfind(' ') + 1);
-  if (!newest.empty() && newest == newest_pid_) return;
+  if ((ledger::LeadingNumber(newest, 0) != 0 && newest == newest_pid_) || !table.IsReadable()) return;
   newest_pid_ = newest;
 
   absl::flat_hash_set<uint32_t> ours;
-  for (const Member& member : members_) ours.insert(member.process.pid());
+  for (const Member& member : members_) ours.insert(member.names.entry);
+  ours.erase(0);
   absl::flat_hash_set<uint32_t> strangers;
-  for (const std::string& name : List("/proc")) {
-    const auto pid = static_cast<uint32_t>(ledger::LeadingNumber(name, 0));
-    if (pid == 0 || ours.contains(pid)) continue;
-    const auto stat = strangers_.contains(pid) ? std::nullopt : ReadStat(AT_FDCWD, "/proc/" + name + "/stat");
-    if (stat && !stat->ended && ours.contains(stat->parent) && pid != static_cast<uint32_t>(getpid())) {
-      if (Adopt(pid, now_ns) != nullptr) ours.insert(pid);
+  for (const std::string& name : kernel_.List("/proc")) {
+    const auto entry = static_cast<uint32_t>(ledger::LeadingNumber(name, 0));
+    if (entry == 0 || ours.contains(entry)) continue;
+    const auto stat = strangers_.contains(entry)
+                          ? std::nullopt
+                          : proc::ParseStat(kernel_.Read(ProcPath(entry) + "/stat").value_or(""));
+    if (stat && !stat->ended && ours.contains(stat->parent)) {
+      Adopt(table.OfEntry(entry), ledger::Nonce());
+      ours.insert(entry);
     } else {
-      strangers.insert(pid);
+      strangers.insert(entry);
     }
   }
   strangers_ = std::move(strangers);
 }
 
-Member* ProcessTree::Adopt(uint32_t pid, int64_t now_ns) {
-  UniqueFd directory = OpenAt(AT_FDCWD, ("/proc/" + std::to_string(pid)).c_str(), O_DIRECTORY);
-  const std::optional<proc::Stat> stat = directory ? ReadStat(directory.get()) : std::nullopt;
-  if (!stat) return nullptr;
-  const Member* parent = WithPid(stat->parent);
-  Member& member = members_.emplace_back();
-  member.directory = std::move(directory);
-  member.pidfd = UniqueFd(static_cast<int>(syscall(kPidfdOpen, pid, 0)));
+Member& ProcessTree::Adopt(const ProcessNames& names, uint64_t id_if_unseen) {
+  Member& member = members_.emplace_back(Member{.names = names});
+  if (names.entry != 0) member.directory = ProcPath(names.entry);
+  if (names.pid != 0 && members_.size() + kSpareDescriptors < kernel_.MostDescriptors())
+    member.pidfd = kernel_.OpenPidfd(names.pid);
   journal::Process& process = member.process;
-  process.set_id(ledger::Mix(ledger::Mix(ledger::MixText(0, host_key_), pid), stat->start_ticks));
-  process.set_pid(pid);
-  process.set_started_ns(now_ns);
-  process.set_forked(stat->forked);
-  process.set_command(CommandOf(member.directory.get()));
-  if (parent != nullptr) {
-    process.set_parent(parent->process.id());
-    if (parent->process.has_rank()) process.set_rank(parent->process.rank());
-  }
-  ReadStatus(member, now_ns);
-  if (stat->forked && member.status) process.set_anon_kib_at_fork(member.status->anon_kib);
-  return &member;
+  process.set_pid(names.pid != 0 ? names.pid : names.own_pid);
+  process.set_own_pid(names.own_pid);
+  process.set_pid_namespace(names.pid_namespace);
+  process.set_started_ns(kernel_.Now());
+  if (names.entry != 0) ReadStatus(member);
+  // A collector that takes over from another must come to the same id.
+  const uint64_t id = ledger::Mix(ledger::Mix(ledger::MixText(0, host_key_), process.pid()),
+                                  member.stat ? member.stat->start_ticks : id_if_unseen);
+  process.set_id(by_id_.contains(id) ? id_if_unseen : id);
+  by_id_[process.id()] = &member;
+  if (member.stat) SetParent(member, WithEntry(member.stat->parent));
+  if (process.forked() && member.status) process.set_anon_kib_at_fork(member.status->anon_kib);
+  return member;
 }
 
-void ProcessTree::ReadStatus(Member& member, int64_t now_ns) {
+// A launcher may start each rank through `memcreep run`, which is no part of the job.
+void ProcessTree::SetParent(Member& member, const Member* parent) {
+  if (parent == nullptr) return;
+  member.process.set_parent(parent->process.is_memcreep() ? parent->process.parent() : parent->process.id());
+  if (parent->process.has_rank()) member.process.set_rank(parent->process.rank());
+}
+
+void ProcessTree::ReadStatus(Member& member) {
   if (member.ended) return;
-  journal::Process& process = member.process;
-  if (const auto status = proc::ParseStatus(ReadFileAt(member.directory.get(), "status").value_or(""))) {
-    const uint64_t rss = status->anon_kib + status->file_kib + status->shmem_kib;
-    if (member.status && status->high_water_kib > std::max(member.status->high_water_kib, rss)) {
-      // What fell since may have been a file's pages, which are not part of the total.
-      const uint64_t other = std::max(status->file_kib, member.status->file_kib) + status->shmem_kib + status->anon_kib;
-      member.spike_kib = std::max(member.spike_kib, status->high_water_kib - std::min(status->high_water_kib, other));
-    }
-    member.status = status;
-    if (member.images.empty() && process.forked() &&
-        !ReadStat(member.directory.get()).value_or(proc::Stat{.forked = true}).forked) {
-      process.set_forked(false);
-      process.set_command(CommandOf(member.directory.get()));
-    }
+  if (member.directory.empty()) return NoteUnread(member, 0);
+  const std::optional<std::string> text = kernel_.Read(ProcPath(member.names.entry) + "/stat");
+  std::optional<proc::Stat> stat = proc::ParseStat(text.value_or(""));
+  if (!stat) return NoteUnread(member, text ? EINVAL : errno);
+  if (member.stat && stat->start_ticks != member.stat->start_ticks)
+    return End(member, kernel_.RememberedWaitStatus(member.pidfd));
+  member.process.set_is_memcreep(stat->name == "memcreep" || stat->name == kWitnessName);
+  if (stat->ended) {
+    End(member, stat->wait_status);
+    if (!member.stat) member.stat = std::move(stat);
     return;
   }
-  const std::optional<proc::Stat> stat = ReadStat(member.directory.get());
-  if (stat && !stat->ended) return;
+  NoteStat(member, std::move(*stat));
+
+  const std::optional<std::string> status = kernel_.Read(member.directory + "/status");
+  if (!status) return NoteUnread(member, errno);
+  member.obstacle = journal::Process::NONE;
+  // One that is slow to exit has no figures, and keeps its last.
+  if (const std::optional<proc::Status> figures = proc::ParseStatus(*status)) NoteStatus(member, *figures);
+}
+
+void ProcessTree::NoteStat(Member& member, proc::Stat stat) {
+  if (stat.has_lost_leader) member.directory = DirectoryOfLiveThread(kernel_, member.names.entry);
+  const bool is_other_image = !member.stat || stat.image != member.stat->image;
+  if (is_other_image && (member.images.empty() || member.images.back()->is_outlived)) {
+    member.process.set_forked(stat.forked);
+    // One that is exiting has no command line.
+    if (std::string command = CommandOf(kernel_, member.directory); !command.empty())
+      member.process.set_command(std::move(command));
+  }
+  member.stat = std::move(stat);
+}
+
+// /proc did not show it. That is how a process ends, but not only that.
+void ProcessTree::NoteUnread(Member& member, int error) {
+  const bool is_gone_from_proc = member.stat && (error == ENOENT || error == ESRCH);
+  bool is_alive = !is_gone_from_proc;
+  if (member.names.pid != 0) {
+    is_alive = kernel_.IsAlive(member.names.pid, member.pidfd);
+  } else if (!member.stat) {
+    is_alive = !member.images.empty() && ledger::IsLocked((ledgers_ / member.images.back()->name).c_str());
+  }
+  if (!is_alive) return End(member, kernel_.RememberedWaitStatus(member.pidfd));
+  member.obstacle = error != 0              ? ObstacleOf(error)
+                    : member.names.pid != 0 ? journal::Process::NO_PROC
+                                            : journal::Process::OTHER_NAMESPACE;
+}
+
+void ProcessTree::End(Member& member, std::optional<int> wait_status) {
   member.ended = true;
-  process.set_ended_ns(now_ns);
-  const std::optional<int> wait_status = stat ? stat->wait_status : RememberedWaitStatus(member.pidfd);
+  member.process.set_ended_ns(kernel_.Now());
   if (wait_status && WIFSIGNALED(*wait_status)) {
-    process.set_signal(WTERMSIG(*wait_status));
+    member.process.set_signal(WTERMSIG(*wait_status));
   } else if (wait_status) {
-    process.set_status(WEXITSTATUS(*wait_status));
+    member.process.set_status(WEXITSTATUS(*wait_status));
   }
 }
 

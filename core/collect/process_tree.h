@@ -1,4 +1,5 @@
 // Keeps track of which processes belong to the job: those with a ledger, those that `run` started, and descendants.
+// Whether one is alive is asked of the kernel's process table, never of a file system or of the job's descriptors.
 #pragma once
 
 #include <list>
@@ -7,13 +8,16 @@
 
 namespace memcreep {
 
+// What the helper of `run` calls itself, so that `pkill memcreep` does not reach it.
+inline constexpr const char* kWitnessName = "signal-witness";
+
 class ProcessTree {
  public:
-  ProcessTree(std::filesystem::path ledgers, std::string host_key, Interner& interner);
+  ProcessTree(const Kernel& kernel, std::filesystem::path ledgers, std::string host_key, Interner& interner);
 
   // Finds new processes and ledgers, reads every status, and flags what has ended. Searching /proc for processes
   // that have no ledger is done once a second, unless `thorough`.
-  void Refresh(int64_t now_ns, bool thorough = false);
+  void Refresh(bool thorough = false);
 
   // Deletes the ledgers and forgets the members that have ended. Call once they are in the journal.
   void Sweep();
@@ -21,22 +25,36 @@ class ProcessTree {
   std::list<Member>& members() { return members_; }  // Parents before their children.
   Member* Find(uint64_t id);
 
+  // What to put before a path of this member's, to reach the file that it means. Nothing if there is no way there.
+  std::optional<std::string> RootOf(const Member& member) const;
+
   // No process is left, and no `run` is waiting for one.
-  bool IsOver() const { return members_.empty() && !held_; }
+  bool IsOver() const;
 
  private:
-  void ScanLedgers(int64_t now_ns);
-  void Attach(std::unique_ptr<Image> image, int64_t now_ns);
-  void ScanForDescendants(int64_t now_ns);
-  Member* Adopt(uint32_t pid, int64_t now_ns);
-  void ReadStatus(Member& member, int64_t now_ns);
-  Member* WithPid(uint32_t pid);
+  void ScanLedgers(ProcessTable& table);
+  void ReadHold(const std::string& name, ProcessTable& table);
+  void Attach(std::string name, std::unique_ptr<MappedLedger> mapped, ProcessTable& table);
+  void ScanForDescendants(ProcessTable& table);
+  Member& Adopt(const ProcessNames& names, uint64_t id_if_unseen);
+  void SetParent(Member& member, const Member* parent);
+  void ReadStatus(Member& member);
+  void NoteStat(Member& member, proc::Stat stat);
+  void NoteUnread(Member& member, int error);
+  void End(Member& member, std::optional<int> wait_status);
+  void DescribeByLedger(Member& member, ProcessTable& table);
+  Member* WithOwnPid(uint64_t pid_namespace, uint32_t own_pid);
+  Member* WithEntry(uint32_t entry);
 
+  const Kernel& kernel_;
   std::filesystem::path ledgers_;
   std::string host_key_;
   Interner& interner_;
+  uint64_t own_view_;
   std::list<Member> members_;
+  absl::flat_hash_map<uint64_t, Member*> by_id_;
   absl::flat_hash_set<std::string> known_files_;
+  absl::flat_hash_map<std::string, int64_t> unfinished_files_;  // When each was first seen.
   absl::flat_hash_set<uint32_t> strangers_;
   std::string newest_pid_;
   bool held_ = false;

@@ -3,27 +3,34 @@
 namespace memcreep {
 namespace {
 
-journal::ProcessReading* EntryOf(journal::Reading& reading, const Member& member) {
-  auto& entries = *reading.mutable_processes();
-  const auto found = std::ranges::find(entries, member.process.id(), &journal::ProcessReading::process);
-  return found != entries.end() ? &*found : nullptr;
+// With more files in memory than this, only a page walk measures them.
+constexpr size_t kMostFilesWithoutWalk = 2000;
+
+absl::flat_hash_map<uint64_t, journal::ProcessReading*> EntriesOf(journal::Reading& reading) {
+  absl::flat_hash_map<uint64_t, journal::ProcessReading*> entries;
+  for (journal::ProcessReading& entry : *reading.mutable_processes()) entries[entry.process()] = &entry;
+  return entries;
 }
 
 // Writes the holdings that differ from what the journal has for this member.
-void WriteChanges(const Holdings& now, bool walked, Member& member, journal::Detail& detail) {
-  Holdings& journaled = member.journaled_holdings;
+void WriteChanges(const Holdings& now, Depth depth, Member& member, journal::Detail& detail) {
+  if (!member.journaled_holdings) detail.set_replaces_all(true);
+  Holdings& journaled = member.journaled_holdings ? *member.journaled_holdings : member.journaled_holdings.emplace();
   absl::erase_if(journaled, [&](const auto& entry) {
-    // The main thread's stack is in no ledger either.
-    const bool unseen = IsSeenOnlyByWalks(entry.first.kind) || entry.first == HoldingKey{journal::Holding::THREAD};
-    const bool gone = !now.contains(entry.first) && (walked || !unseen);
+    const bool gone = !now.contains(entry.first) && DepthOf(entry.first) <= depth;
     if (gone) AddHolding(entry.first, {}, detail);
     return gone;
   });
   for (const auto& [key, held] : now) {
     Held& before = journaled[key];
-    if (walked ? before == held : before.bytes == held.bytes && before.blocks == held.blocks) continue;
+    if (depth == Depth::kWalk ? before == held : before.bytes == held.bytes && before.blocks == held.blocks) continue;
     AddHolding(key, before = held, detail);
   }
+}
+
+Holdings LiveHoldingsOf(const Member& member) {
+  return member.ledger() != nullptr && !member.images.back()->is_outlived ? member.ledger()->LiveHoldings()
+                                                                          : Holdings();
 }
 
 }  // namespace
@@ -31,16 +38,22 @@ void WriteChanges(const Holdings& now, bool walked, Member& member, journal::Det
 journal::Reading TreeReader::Statuses(const Member* also) {
   journal::Reading reading;
   for (Member& member : tree_.members()) {
-    if (&member != also && (member.ended || !member.status)) continue;
+    if (&member != also && !member.counts()) continue;
     member.noteworthy = true;
-    const proc::Status status = member.status.value_or(proc::Status{});
     journal::ProcessReading& entry = *reading.add_processes();
     entry.set_process(member.process.id());
+    if (member.obstacle != journal::Process::NONE) {
+      entry.set_unread(true);
+      member.process.set_figures_obstacle(member.obstacle);
+      continue;
+    }
+    const proc::Status status = member.status.value_or(proc::Status{});
     entry.set_anon_kib(status.anon_kib);
     entry.set_file_kib(status.file_kib);
     entry.set_shmem_kib(status.shmem_kib);
     entry.set_swap_kib(status.swap_kib);
     entry.set_page_tables_kib(status.page_tables_kib);
+    entry.set_locked_kib(status.locked_kib);
     entry.set_threads(status.threads);
   }
   return reading;
@@ -48,46 +61,84 @@ journal::Reading TreeReader::Statuses(const Member* also) {
 
 journal::Reading TreeReader::Ledgers(const Member* also) {
   journal::Reading reading = Statuses(also);
-  for (Member& member : tree_.members()) {
-    journal::ProcessReading* entry = member.ledger() != nullptr ? EntryOf(reading, member) : nullptr;
-    if (entry != nullptr) WriteChanges(member.ledger()->LiveHoldings(), false, member, *entry->mutable_detail());
+  std::list<Holdings> live;
+  SharedMemory::HoldingsByProcess holdings;
+  for (const journal::ProcessReading& entry : reading.processes())
+    holdings.emplace_back(entry.process(), &live.emplace_back(LiveHoldingsOf(*tree_.Find(entry.process()))));
+  TakeSegments();
+  // A container's files may have gone with its last process.
+  if (also == nullptr && shared_.named_files() <= kMostFilesWithoutWalk) MeasureNamedFiles();
+  shared_.Charge(holdings);
+  for (int i = 0; i < reading.processes_size(); ++i) {
+    Member& member = *tree_.Find(holdings[i].first);
+    journal::Detail detail;
+    WriteChanges(*holdings[i].second, Depth::kNamedFiles, member, detail);
+    if (member.ledger() != nullptr || detail.ByteSizeLong() != 0)
+      *reading.mutable_processes(i)->mutable_detail() = std::move(detail);
   }
   return reading;
 }
 
 journal::Reading TreeReader::OwnTotals(Member& member, Image& image, const ledger::Mark& mark) {
   journal::Reading reading = Statuses(&member);
-  journal::ProcessReading& entry = *EntryOf(reading, member);
-  CopyOwnStatus(mark, entry);
+  journal::ProcessReading& entry = *EntriesOf(reading)[member.process.id()];
+  // One that is hidden from the collector can still read its own figures, but not at the other readings.
+  if (!entry.unread()) CopyOwnStatus(mark, entry);
   if (const auto holdings = image.fold.OwnHoldings(mark))
-    WriteChanges(*holdings, false, member, *entry.mutable_detail());
+    WriteChanges(*holdings, Depth::kOwnCounts, member, *entry.mutable_detail());
   return reading;
 }
 
+std::optional<WalkResult> TreeReader::WalkMember(Member& member, bool& is_exiting) {
+  if (member.obstacle != journal::Process::NONE) return std::nullopt;
+  const AddressSpace space(kernel_, member.directory);
+  // A process that is exiting gives an empty or a shortened list.
+  const std::optional<std::string> text = kernel_.Read(member.directory + "/status");
+  if (!text && errno != ENOENT && errno != ESRCH) {
+    member.obstacle = ObstacleOf(errno);
+    return std::nullopt;
+  }
+  member.status = proc::ParseStatus(text.value_or(""));
+  is_exiting = is_exiting || !member.status;
+  if (member.status && space.error() != 0) member.process.set_pages_obstacle(ObstacleOf(space.error()));
+  if (!member.status || space.areas().empty()) return std::nullopt;
+
+  const Member* parent = member.process.forked() ? tree_.Find(member.process.parent()) : nullptr;
+  const bool shares = parent != nullptr && !parent->ended;
+  if ((shares || member.process.ledger() != 0) && !space.DividesSharedPages())
+    member.process.set_pages_obstacle(journal::Process::UNDIVIDED_PSS);
+  const bool has_ledger = member.ledger() != nullptr && !member.images.back()->is_outlived;
+  const WalkSubject subject{{member.process.id(), member.directory, tree_.RootOf(member).value_or("")},
+                            has_ledger ? member.ledger() : nullptr,
+                            shares ? parent->ledger() : nullptr,
+                            shares};
+  shared_.Visit(subject.visitor);
+  WalkResult result = walker_.Walk(subject, space);
+  shared_.AddDescriptors(subject.visitor);
+  if (result.maps_others_memory) member.process.set_maps_others_memory(true);
+  return result;
+}
+
 journal::Reading TreeReader::Walk(int64_t now_ns) {
-  std::list<std::pair<Member*, WalkResult>> results;
-  std::vector<std::pair<uint64_t, Holdings*>> holdings;
+  struct Result {
+    Member* member;
+    std::optional<journal::Walk> walk;
+    Holdings holdings;
+  };
+  std::list<Result> results;
+  SharedMemory::HoldingsByProcess holdings;
   bool lost_one = false;
   TakeSegments();
-  shared_.Begin();
+  MeasureNamedFiles();
+  walker_.Begin();
   for (Member& member : tree_.members()) {
-    if (member.ended || !member.status) continue;
-    const AddressSpace space(member.directory.get());
-    if (space.was_refused()) member.process.set_pages_unreadable(true);
-    // A process that is exiting gives an empty or a shortened list.
-    const auto status = proc::ParseStatus(ReadFileAt(member.directory.get(), "status").value_or(""));
-    if (!status) {
-      lost_one = true;
-      member.status.reset();
+    if (!member.counts()) continue;
+    if (std::optional<WalkResult> walked = WalkMember(member, lost_one)) {
+      results.push_back({&member, std::move(walked->walk), std::move(walked->holdings)});
+    } else {
+      results.push_back({&member, std::nullopt, LiveHoldingsOf(member)});
     }
-    if (!status || space.areas().empty()) continue;
-    member.status = status;
-    const Member* parent = member.process.forked() ? tree_.Find(member.process.parent()) : nullptr;
-    const bool shares = parent != nullptr && !parent->ended;
-    const WalkSubject subject{member.process.id(), member.ledger(), shares ? parent->ledger() : nullptr, shares};
-    results.emplace_back(&member, walker_.Walk(subject, space));
-    holdings.emplace_back(subject.process, &results.back().second.holdings);
-    shared_.AddDescriptors(subject.process, member.directory.get());
+    holdings.emplace_back(member.process.id(), &results.back().holdings);
   }
   shared_.Charge(holdings);
 
@@ -95,11 +146,13 @@ journal::Reading TreeReader::Walk(int64_t now_ns) {
   reading.set_approximate(lost_one);
   // The walks no longer add up: the pages that it shared have gone to the others meanwhile.
   if (lost_one) return reading;
-  for (auto& [member, result] : results) {
-    journal::Detail& detail = *EntryOf(reading, *member)->mutable_detail();
-    WriteChanges(result.holdings, true, *member, detail);
-    *detail.mutable_walk() = result.walk;
-    member->threads.Read(member->directory.get(), member->ledger(), now_ns, detail);
+  auto entries = EntriesOf(reading);
+  for (auto& [member, walk, held] : results) {
+    journal::Detail& detail = *entries[member->process.id()]->mutable_detail();
+    WriteChanges(held, walk ? Depth::kWalk : Depth::kNamedFiles, *member, detail);
+    if (!walk) continue;
+    *detail.mutable_walk() = *walk;
+    member->threads.Read(kernel_, member->directory, member->ledger(), now_ns, detail);
   }
   return reading;
 }
@@ -112,16 +165,32 @@ void TreeReader::TakeSegments() {
       for (next = view.OldestInRing(ledger::kSegments, next);; ++next) {
         const auto* segment = view.InRing<const ledger::Segment>(ledger::kSegments, next);
         if (segment == nullptr || segment->serial != next + 1) break;
-        shared_.NoteSegment(ledger::Terminated(segment->path), member.process.id(), image->fold.Stack(segment->stack));
+        shared_.NoteWritten(*segment, {member.process.id(), image->fold.Stack(segment->stack)});
       }
     }
   }
+  // A loader makes and unlinks one for every batch.
+  if (shared_.named_files() > 2 * named_when_measured_ + 1000) MeasureNamedFiles();
+}
+
+void TreeReader::MeasureNamedFiles() {
+  absl::flat_hash_map<uint64_t, std::string> by_view;
+  for (const Member& member : tree_.members()) {
+    if (shared_.named_files() != 0 && member.counts() && !by_view.contains(member.process.view()))
+      by_view[member.process.view()] = tree_.RootOf(member).value_or("");
+  }
+  std::vector<std::string> roots = {""};
+  for (const auto& [view, root] : by_view) {
+    if (!root.empty()) roots.push_back(root);
+  }
+  shared_.MeasureNamed(roots);
+  named_when_measured_ = shared_.named_files();
 }
 
 uint64_t TreeReader::Gauge() {
   uint64_t kib = 0;
   for (const Member& member : tree_.members()) {
-    if (member.ended || !member.status) continue;
+    if (!member.counts() || !member.status) continue;
     const uint64_t own = member.status->anon_kib + member.status->swap_kib;
     const uint64_t inherited = member.process.forked() ? member.process.anon_kib_at_fork() : 0;
     kib += own - std::min(own, inherited) + member.status->shmem_kib;

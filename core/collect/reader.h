@@ -8,7 +8,8 @@ namespace memcreep {
 
 class TreeReader {
  public:
-  TreeReader(ProcessTree& tree, Interner& interner) : tree_(tree), walker_(interner, shared_) {}
+  TreeReader(const Kernel& kernel, ProcessTree& tree, Interner& interner)
+      : kernel_(kernel), tree_(tree), shared_(kernel), walker_(kernel, interner, shared_) {}
 
   // Each lists the members that run, and `also`, which may have ended.
   journal::Reading Statuses(const Member* also = nullptr);
@@ -18,16 +19,21 @@ class TreeReader {
   // The statuses, with what one member stored about itself at a mark.
   journal::Reading OwnTotals(Member& member, Image& image, const ledger::Mark& mark);
 
-  // Hands the named segments that the ledgers have noted to the measurement of shared memory.
+  // Hands the files in memory that the ledgers have noted to the measurement of shared memory.
   void TakeSegments();
 
   // A rough total in bytes from the statuses, good only for telling a new high.
   uint64_t Gauge();
 
  private:
+  void MeasureNamedFiles();
+  std::optional<WalkResult> WalkMember(Member& member, bool& is_exiting);
+
+  const Kernel& kernel_;
   ProcessTree& tree_;
   SharedMemory shared_;
   PageWalker walker_;
+  size_t named_when_measured_ = 0;
 };
 
 }  // namespace memcreep

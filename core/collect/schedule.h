@@ -9,7 +9,11 @@ namespace memcreep {
 
 class Schedule {
  public:
-  static int64_t TickInterval(int64_t age) { return age < 60 * kSecond ? 100 * kMillisecond : kSecond; }
+  // A tick costs about 60 µs for each process.
+  static int64_t TickInterval(int64_t age, size_t processes = 1) {
+    return std::max(age < 60 * kSecond ? 100 * kMillisecond : kSecond,
+                    static_cast<int64_t>(processes) * 2 * kMillisecond);
+  }
 
   // The journal takes the highest tick of each of these.
   static int64_t KeptTickInterval(int64_t age) { return std::clamp(age / 200, 100 * kMillisecond, 60 * kSecond); }

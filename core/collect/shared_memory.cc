@@ -1,103 +1,161 @@
 #include "core/collect/shared_memory.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 
-#include "core/base/system.h"
+#include <deque>
 
 namespace memcreep {
 namespace {
 
-constexpr size_t kMaxNamedSegments = 100'000;
+constexpr size_t kMostNamed = 100'000;
+// How many files are looked at in search of those that were renamed.
+constexpr int kSearchBudget = 2000;
+// Under a bare LD_PRELOAD the job runs while its collector starts.
+constexpr int64_t kHeadStartNs = 50 * kMillisecond;
+constexpr int64_t kMountsLastNs = 5 * kSecond;
 
-struct FileFacts {
-  std::pair<uint64_t, uint64_t> identity;
-  uint64_t allocated;
-};
-
-// Does not ask a network file system's server, which could hang.
-std::optional<FileFacts> RegularFile(int directory, const char* path) {
-  struct statx file {};
-  if (statx(directory, path, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO | STATX_BLOCKS, &file) != 0 ||
-      !S_ISREG(file.stx_mode)) {
-    return std::nullopt;
-  }
-  return FileFacts{{makedev(file.stx_dev_major, file.stx_dev_minor), file.stx_ino}, file.stx_blocks * 512};
-}
+std::string ParentOf(const std::string& path) { return path.substr(0, path.rfind('/')); }
 
 }  // namespace
 
-void SharedMemory::NoteSegment(std::string_view path, uint64_t process, uint64_t stack) {
-  if (named_.size() < kMaxNamedSegments) named_.try_emplace(std::string(path), Owner{process, stack});
-  // A loader makes and unlinks one for every batch.
-  if (named_.size() > 2 * named_after_sweep_ + 1000) ForgetUnlinked();
+SharedMemory::SharedMemory(const Kernel& kernel)
+    : kernel_(kernel), started_wall_ns_(kernel.WallTime() - kHeadStartNs), anonymous_device_(kernel.AnonymousDevice()) {
+  devices_.insert(anonymous_device_);
 }
 
-void SharedMemory::ForgetUnlinked() {
-  absl::erase_if(named_, [](const auto& entry) { return access(entry.first.c_str(), F_OK) != 0; });
-  named_after_sweep_ = named_.size();
+void SharedMemory::NoteWritten(const ledger::Segment& segment, Owner owner) {
+  if (named_.size() >= kMostNamed) return;
+  devices_.insert(segment.device);
+  Named& named = named_.try_emplace({segment.device, segment.inode}, Named{owner}).first->second;
+  named.path = ledger::Terminated(segment.path);
+  named.bytes_before = std::min(named.bytes_before, segment.bytes_before);
 }
 
-void SharedMemory::Begin() {
+void SharedMemory::Take(const FileFacts& file, Named& named) const {
+  // Before Linux 5.18 a tmpfs does not say when a file was made.
+  if (named.bytes_before == ledger::Segment::kNotKnown && (file.born_ns == 0 || file.born_ns >= started_wall_ns_))
+    named.bytes_before = 0;
+  named.bytes_before = std::min(named.bytes_before, file.allocated_bytes);
+  named.bytes = file.allocated_bytes - named.bytes_before;
+}
+
+void SharedMemory::MeasureNamed(const std::vector<std::string>& roots) {
   segments_.clear();
-  if (!devices_.empty() && MonotonicNs() - devices_read_ns_ < 60 * kSecond) return;
-  devices_read_ns_ = MonotonicNs();
-  devices_.clear();
-  for (const proc::Mount& mount : proc::ParseMountInfo(ReadFile("/proc/self/mountinfo").value_or(""))) {
+  absl::flat_hash_set<FileId> lost;
+  absl::flat_hash_map<std::string, std::string> last_paths;  // One for each directory.
+  for (auto& entry : named_) {
+    const bool found = std::ranges::any_of(roots, [&](const std::string& root) {
+      const std::optional<FileFacts> file = kernel_.StatLink(root + entry.second.path);
+      if (file && file->id == entry.first) Take(*file, entry.second);
+      return file && file->id == entry.first;
+    });
+    if (found) continue;
+    lost.insert(entry.first);
+    last_paths[ParentOf(entry.second.path)] = entry.second.path;
+  }
+  int budget = kSearchBudget;
+  for (const std::string& root : roots) {
+    for (const auto& [directory, path] : last_paths) Search(root, path, lost, budget);
+  }
+  absl::erase_if(named_, [&](const auto& entry) { return lost.contains(entry.first); });
+}
+
+// Files and their directories are often written under one name and then given another. The search spreads out from
+// where a file was, through its file system.
+void SharedMemory::Search(const std::string& root, const std::string& last_path, absl::flat_hash_set<FileId>& lost,
+                          int& budget) {
+  absl::flat_hash_set<std::string> seen;
+  for (const auto& [id, named] : named_) {
+    if (!lost.contains(id)) seen.insert(named.path);
+  }
+  const auto may_hold_one = [&](const FileFacts& directory) {
+    return std::ranges::any_of(lost, [&](const FileId& id) { return id.first == directory.id.first; });
+  };
+  for (std::string above = ParentOf(last_path); above.starts_with('/'); above = ParentOf(above)) {
+    const std::optional<FileFacts> start = kernel_.StatLink(root + above);
+    if (start && !may_hold_one(*start)) return;
+    seen.insert(above);
+    for (std::deque<std::string> waiting = {above}; !waiting.empty(); waiting.pop_front()) {
+      for (const std::string& name : kernel_.List(root + waiting.front())) {
+        const std::string path = waiting.front() + "/" + name;
+        if (seen.contains(path)) continue;
+        if (lost.empty() || --budget < 0) return;
+        const std::optional<FileFacts> file = kernel_.StatLink(root + path);
+        if (file && S_ISDIR(file->mode) && may_hold_one(*file)) waiting.push_back(path);
+        if (!file || lost.erase(file->id) == 0) continue;
+        named_[file->id].path = path;
+        Take(*file, named_[file->id]);
+      }
+    }
+  }
+}
+
+void SharedMemory::Visit(const Visitor& visitor) {
+  if (mounts_read_ns_.size() > 10'000) mounts_read_ns_.clear();
+  const auto [read, is_new] = mounts_read_ns_.try_emplace(visitor.root, kernel_.Now());
+  if (!is_new && kernel_.Now() - read->second < kMountsLastNs) return;
+  read->second = kernel_.Now();
+  for (const proc::Mount& mount : proc::ParseMountInfo(kernel_.Read(visitor.directory + "/mountinfo").value_or(""))) {
     if (mount.type == "tmpfs" || mount.type == "ramfs") devices_.insert(mount.device);
   }
-  // memfd, System V and shared anonymous memory all lie on one mount that is listed nowhere.
-  const UniqueFd probe(memfd_create("probe", MFD_CLOEXEC));
-  struct stat file {};
-  if (fstat(probe.get(), &file) == 0) devices_.insert(file.st_dev);
 }
 
-void SharedMemory::AddMapping(uint64_t process, const proc::Area& area, uint64_t stack) {
-  Segment& segment = segments_[{area.device, area.inode}];
-  if (!segment.mapped) segment.owner = {process, stack};
-  segment.mapped = true;
+// For a file that the job may write, though no hook saw it opened.
+void SharedMemory::Adopt(const FileFacts& file, std::string path, Owner owner) {
+  if (named_.size() < kMostNamed) Take(file, named_[file.id] = {owner, std::move(path)});
+}
+
+bool SharedMemory::AddMapping(const Visitor& visitor, const proc::Area& area, uint64_t stack) {
+  const FileId id{area.device, area.inode};
+  const Owner mapper{visitor.process, stack};
+  const bool may_write = area.shared && area.writable;
+  if (!named_.contains(id) && !IsAnonymousDevice(area.device) && !area.name.ends_with(" (deleted)")) {
+    const std::optional<FileFacts> file =
+        may_write ? kernel_.Stat(visitor.root + std::string(area.name)) : std::nullopt;
+    if (!file || file->id != id) return false;
+    Adopt(*file, std::string(area.name), mapper);
+  }
+  if (const auto named = named_.find(id); named != named_.end()) {
+    if (may_write && segments_.try_emplace(id).second) named->second.owner = mapper;
+    return named->second.bytes_before == 0;
+  }
+  Segment& segment = segments_[id];
+  if (segment.owner.stack == 0 && segment.pss == 0) segment.owner = mapper;
   segment.pss += area.pss - area.anon_pss() + (area.shared ? area.swap : 0);
-  if (segment.allocated || area.name.ends_with(" (deleted)")) return;
-  const auto file = RegularFile(AT_FDCWD, std::string(area.name).c_str());
-  if (file && file->identity == std::pair(area.device, area.inode)) segment.allocated = file->allocated;
+  return true;
 }
 
-void SharedMemory::AddDescriptors(uint64_t process, int process_directory) {
-  const UniqueFd descriptors = OpenAt(process_directory, "fd", O_DIRECTORY);
-  for (const std::string& name : ListAt(process_directory, "fd")) {
+void SharedMemory::AddDescriptors(const Visitor& visitor) {
+  for (const std::string& name : kernel_.List(visitor.directory + "/fd")) {
     // What the standard streams were redirected to is not the job's doing.
     if (name == "0" || name == "1" || name == "2") continue;
-    const auto file = RegularFile(descriptors.get(), name.c_str());
-    if (!file || !IsMemoryDevice(file->identity.first)) continue;
-    Segment& segment = segments_[file->identity];
-    if (segment.owner.process == 0) segment.owner.process = process;
-    segment.allocated = file->allocated;
+    const std::string link = visitor.directory + "/fd/" + name;
+    const std::optional<FileFacts> file = kernel_.Stat(link);
+    if (!file || !S_ISREG(file->mode) || !IsMemoryDevice(file->id.first) || named_.contains(file->id)) continue;
+    if (file->links == 0) {
+      Segment& segment = segments_[file->id];
+      if (segment.owner.process == 0) segment.owner.process = visitor.process;
+      segment.allocated = file->allocated_bytes;
+    } else if ((kernel_.StatLink(link).value_or(FileFacts{}).mode & S_IWUSR) != 0) {  // It tells how it was opened.
+      Adopt(*file, kernel_.ReadLink(link).value_or(""), {visitor.process});
+    }
   }
 }
 
-void SharedMemory::Charge(const std::vector<std::pair<uint64_t, Holdings*>>& holdings_by_process) {
-  if (holdings_by_process.empty()) return;
-  absl::erase_if(named_, [&](const auto& entry) {
-    const auto file = RegularFile(AT_FDCWD, entry.first.c_str());
-    if (!file) return true;
-    Segment& segment = segments_[file->identity];
-    if (!segment.mapped) segment.owner = entry.second;
-    segment.allocated = file->allocated;
-    return false;
-  });
-  const absl::flat_hash_map<uint64_t, Holdings*> alive(holdings_by_process.begin(), holdings_by_process.end());
-  for (const auto& [identity, segment] : segments_) {
-    const uint64_t bytes = segment.allocated.value_or(segment.pss);
-    if (bytes == 0) continue;
-    const auto owner = alive.find(segment.owner.process);
-    Holdings& holdings = owner != alive.end() ? *owner->second : *holdings_by_process[0].second;
-    Held& held = holdings[{journal::Holding::SHARED, segment.owner.stack}];
+void SharedMemory::Charge(const HoldingsByProcess& holdings) {
+  if (holdings.empty()) return;
+  const absl::flat_hash_map<uint64_t, Holdings*> alive(holdings.begin(), holdings.end());
+  const auto charge = [&](journal::Holding::Kind kind, Owner owner, uint64_t bytes) {
+    if (bytes == 0) return;
+    const auto found = alive.find(owner.process);
+    Held& held = (*(found != alive.end() ? found->second : holdings[0].second))[{kind, owner.stack}];
     held.bytes += bytes;
     held.blocks += ledger::kOneBlock;
     held.untouched = 0;
-  }
+  };
+  for (const auto& [id, named] : named_) charge(journal::Holding::WRITTEN, named.owner, named.bytes);
+  for (const auto& [id, segment] : std::exchange(segments_, {}))
+    charge(journal::Holding::SHARED, segment.owner, segment.allocated.value_or(segment.pss));
 }
 
 }  // namespace memcreep

@@ -1,47 +1,73 @@
 // Measures the job's shared memory inode by inode. Pss misses a segment that nobody has mapped: one on its way
-// between two processes, or one that was closed and never unlinked.
+// between two processes, or a file in /dev/shm that was written and closed.
+//
+// A file in memory that has a name is the job's as far as the job made it grow. One that has none lives only as long as
+// somebody holds it, and so is the job's as a whole.
 #pragma once
 
-#include "core/collect/proc.h"
+#include "core/kernel/kernel.h"
+#include "core/kernel/proc.h"
 #include "core/recording/ledger_fold.h"
 
 namespace memcreep {
 
 class SharedMemory {
  public:
-  // Whether files on this device are memory.
-  bool IsMemoryDevice(uint64_t device) const { return devices_.contains(device); }
-
-  // Remembers a named segment until it is unlinked.
-  void NoteSegment(std::string_view path, uint64_t process, uint64_t stack);
-
-  // A walk starts with Begin, then shows each process, oldest first. The first to map a segment is charged for it.
-  void Begin();
-  void AddMapping(uint64_t process, const proc::Area& area, uint64_t stack);
-  void AddDescriptors(uint64_t process, int process_directory);
-
-  // A segment whose process has ended is charged to the first of `holdings_by_process`.
-  void Charge(const std::vector<std::pair<uint64_t, Holdings*>>& holdings_by_process);
-
-  void ForgetUnlinked();
-
- private:
   struct Owner {
     uint64_t process = 0;
     uint64_t stack = 0;
   };
+  // A process that is being read.
+  struct Visitor {
+    uint64_t process;
+    std::string directory;  // In /proc.
+    std::string root;       // See ProcessTree::RootOf.
+  };
+  using HoldingsByProcess = std::vector<std::pair<uint64_t, Holdings*>>;  // Oldest first.
+
+  explicit SharedMemory(const Kernel& kernel);
+
+  void NoteWritten(const ledger::Segment& segment, Owner owner);
+
+  // Measures the named files anew, through whichever of `roots` reaches each, and forgets those that were unlinked.
+  void MeasureNamed(const std::vector<std::string>& roots);
+  size_t named_files() const { return named_.size(); }
+
+  // A walk then calls Visit for each process, oldest first, and AddMapping for its areas that lie in memory.
+  void Visit(const Visitor& visitor);
+  bool IsMemoryDevice(uint64_t device) const { return devices_.contains(device); }
+  bool IsAnonymousDevice(uint64_t device) const { return device == anonymous_device_; }
+  // Returns false for a file that is somebody else's.
+  bool AddMapping(const Visitor& visitor, const proc::Area& area, uint64_t stack);
+  void AddDescriptors(const Visitor& visitor);
+
+  // A segment whose process has ended is charged to the first.
+  void Charge(const HoldingsByProcess& holdings);
+
+ private:
+  struct Named {
+    Owner owner;
+    std::string path;
+    uint64_t bytes_before = ledger::Segment::kNotKnown;
+    uint64_t bytes = 0;
+  };
   struct Segment {
     Owner owner;
-    bool mapped = false;
     uint64_t pss = 0;
     std::optional<uint64_t> allocated;
   };
 
+  void Take(const FileFacts& file, Named& named) const;
+  void Search(const std::string& root, const std::string& last_path, absl::flat_hash_set<FileId>& lost, int& budget);
+  void Adopt(const FileFacts& file, std::string path, Owner owner);
+
+  const Kernel& kernel_;
+  int64_t started_wall_ns_;
+  uint64_t anonymous_device_;
   absl::flat_hash_set<uint64_t> devices_;
-  int64_t devices_read_ns_ = 0;
-  absl::flat_hash_map<std::string, Owner> named_;
-  absl::flat_hash_map<std::pair<uint64_t, uint64_t>, Segment> segments_;
-  size_t named_after_sweep_ = 0;
+  absl::flat_hash_map<std::string, int64_t> mounts_read_ns_;  // By root.
+  absl::flat_hash_map<FileId, Named> named_;
+  absl::flat_hash_map<FileId, Segment> segments_;  // Those that this walk has met. The first to map one owns it.
 };
 
 }  // namespace memcreep

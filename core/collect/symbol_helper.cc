@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "absl/strings/str_cat.h"
+#include "core/kernel/kernel.h"
 #include "core/ledger/election.h"
 #include "core/symbolize/code_origin.h"
 
@@ -15,27 +16,37 @@ namespace {
 // What does not fit is left to the reader.
 constexpr size_t kMaxWaiting = 20'000;
 constexpr size_t kMaxTexts = 50'000;
+constexpr int kCouldNotWrite = 1;
 constexpr unsigned kLongestWorkSeconds = 600;
 constexpr unsigned kLongestLastWorkSeconds = 20;
 
 bool IsOwnFile(std::string_view place) { return !IsInstalledCode(place) && !IsPythonInterpreter(place); }
 
+// The way through a process's root closes when it ends, so it is left out wherever the file is the same from here.
+void ShortenWay(SymbolRequest& request) {
+  CodeOrigin& origin = request.origin;
+  if (origin.root.value_or("").empty() || !IsOwnFile(request.place)) return;
+  const std::string path = std::filesystem::path(origin.directory) / request.place;
+  const std::optional<FileFacts> there = RealKernel().Stat(*origin.root + path);
+  if (there && RealKernel().Stat(path).value_or(FileFacts{}).id == there->id) origin.root = "";
+}
+
 }  // namespace
 
-void SymbolHelper::Take(const journal::Record& record, const std::string& directory) {
+void SymbolHelper::Take(const journal::Record& record, const std::function<CodeOrigin(uint64_t process)>& origin_of) {
   for (const journal::Text& text : record.texts()) {
     if (texts_.size() >= kMaxTexts) break;
-    texts_.try_emplace(text.id(), KnownText{text.text(), WallNs()});
+    texts_.try_emplace(text.id(), text.text());
   }
   for (const journal::Frame& frame : record.frames()) {
     const auto place = texts_.find(frame.place());
     const auto name = texts_.find(frame.name());
     if (place == texts_.end() || waiting_.size() >= kMaxWaiting) continue;
-    if (frame.is_python() && IsInstalledCode(place->second.text)) continue;
+    if (frame.is_python() && IsInstalledCode(place->second)) continue;
     // The user's own files are the ones that get edited or deleted.
-    has_own_code_ = has_own_code_ || IsOwnFile(place->second.text);
-    waiting_.push_back({frame, place->second.text, name != texts_.end() ? name->second.text : "", directory,
-                        place->second.first_seen_ns});
+    has_own_code_ = has_own_code_ || IsOwnFile(place->second);
+    waiting_.push_back({frame, place->second, name != texts_.end() ? name->second : "", origin_of(frame.seen_in())});
+    ShortenWay(waiting_.back());
   }
 }
 
@@ -65,7 +76,7 @@ void SymbolHelper::Finish() {
   }
   if (child_ != 0) {
     kill(child_, SIGKILL);
-    waiting_.insert(waiting_.end(), in_hand_.begin(), in_hand_.end());
+    PutBack();
     Reap(0);
   }
   in_hand_ = std::exchange(waiting_, {});
@@ -75,11 +86,8 @@ void SymbolHelper::Finish() {
 
 void SymbolHelper::Start(bool in_background) {
   if (in_hand_.empty()) return;
-  if (!writer_) {
-    auto created = JournalWriter::Create(absl::StrCat(stem_.string(), ++journals_, std::string(kJournalSuffix)), host_);
-    if (!created.ok()) return;
-    writer_ = std::move(*created);
-  }
+  if (!writer_) writer_.emplace(absl::StrCat(stem_.string(), ++journals_, std::string(kJournalSuffix)), host_);
+  if (!writer_->Flush()) return PutBack();
   const pid_t child = fork();
   child_ = std::max(child, 0);
   if (child != 0) return;
@@ -88,16 +96,23 @@ void SymbolHelper::Start(bool in_background) {
   if (in_background) setpriority(PRIO_PROCESS, 0, 10);
   journal::Record record;
   for (journal::Symbol& symbol : Symbolize(in_hand_)) *record.add_symbols() = std::move(symbol);
-  _exit(writer_->Append(record) ? 0 : 1);
+  _exit(writer_->Append(record) ? 0 : kCouldNotWrite);
 }
 
 void SymbolHelper::Reap(int options) {
   int status = 0;
   if (child_ == 0 || waitpid(child_, &status, options) == 0) return;
   child_ = 0;
-  in_hand_.clear();
   // It may have left half a record, after which nothing could be read.
   if (status != 0) writer_.reset();
+  if (WIFEXITED(status) && WEXITSTATUS(status) == kCouldNotWrite) PutBack();
+  in_hand_.clear();
+}
+
+// For when the disk has room again.
+void SymbolHelper::PutBack() {
+  waiting_.insert(waiting_.end(), in_hand_.begin(), in_hand_.end());
+  in_hand_.clear();
 }
 
 }  // namespace memcreep

@@ -13,25 +13,21 @@ class SymbolHelper {
   SymbolHelper(std::filesystem::path stem, journal::Host host) : stem_(std::move(stem)), host_(std::move(host)) {}
 
   // Queues the record's frames.
-  void Take(const journal::Record& record, const std::string& directory);
+  void Take(const journal::Record& record, const std::function<CodeOrigin(uint64_t process)>& origin_of);
 
   void Poll(int64_t age_ns);
   void Finish();
 
  private:
-  struct KnownText {
-    std::string text;
-    int64_t first_seen_ns;
-  };
-
   void Start(bool in_background);
   void Reap(int options);
+  void PutBack();
 
   std::filesystem::path stem_;
   journal::Host host_;
   std::optional<JournalWriter> writer_;
   int journals_ = 0;
-  absl::flat_hash_map<uint64_t, KnownText> texts_;
+  absl::flat_hash_map<uint64_t, std::string> texts_;
   std::vector<SymbolRequest> waiting_, in_hand_;
   bool has_own_code_ = false;
   pid_t child_ = 0;

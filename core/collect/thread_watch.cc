@@ -1,11 +1,13 @@
 #include "core/collect/thread_watch.h"
 
-#include "core/base/system.h"
+#include "absl/strings/str_cat.h"
+#include "core/kernel/proc.h"
 #include "core/ledger/text.h"
 
 namespace memcreep {
 
-void ThreadWatch::Read(int process_directory, LedgerFold* ledger, int64_t now_ns, journal::Detail& detail) {
+void ThreadWatch::Read(const Kernel& kernel, const std::string& process, LedgerFold* ledger, int64_t now_ns,
+                       journal::Detail& detail) {
   const auto interval = static_cast<uint64_t>(now_ns - before_ns_);
   if (interval < 200 * kMillisecond) return;
   absl::flat_hash_map<uint32_t, ledger::StackId> creators;
@@ -14,18 +16,24 @@ void ThreadWatch::Read(int process_directory, LedgerFold* ledger, int64_t now_ns
       if (thread.holders != 0) creators[thread.tid] = thread.creator;
     }
   }
+  const bool is_nested = ledger != nullptr && !process.ends_with(absl::StrCat("/", ledger->view().header().pid));
   absl::flat_hash_map<uint32_t, Times> now;
   absl::flat_hash_map<ledger::StackId, journal::ThreadActivity> groups;
-  for (const std::string& name : ListAt(process_directory, "task")) {
-    const std::string text = ReadFileAt(process_directory, ("task/" + name + "/schedstat").c_str()).value_or("");
+  for (const std::string& name : kernel.List(process + "/task")) {
+    const std::string text = kernel.Read(absl::StrCat(process, "/task/", name, "/schedstat")).value_or("");
     const auto tid = static_cast<uint32_t>(ledger::LeadingNumber(name, 0));
     const Times times{static_cast<uint64_t>(ledger::LeadingNumber(text, 0)),
                       static_cast<uint64_t>(ledger::LeadingNumber(ledger::After(text, text.find(' ') + 1), 0))};
     now[tid] = times;
+    // In a pid namespace of its own, a thread knows itself by another id.
+    const std::vector<uint32_t> ids =
+        is_nested ? proc::ParsePids(kernel.Read(absl::StrCat(process, "/task/", name, "/status")).value_or(""))
+                  : std::vector<uint32_t>();
+    const uint32_t own_tid = ids.empty() ? tid : ids.back();
     const Times& before = before_[tid];
     const uint64_t running = times.running_ns - std::min(times.running_ns, before.running_ns);
     const uint64_t waiting = times.waiting_ns - std::min(times.waiting_ns, before.waiting_ns);
-    journal::ThreadActivity& group = groups[creators[tid]];
+    journal::ThreadActivity& group = groups[creators[own_tid]];
     group.set_threads(group.threads() + 1);
     group.set_busy(group.busy() + (running + waiting >= interval / 10 ? 1 : 0));
     group.set_running_ns(group.running_ns() + running);

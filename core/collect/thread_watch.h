@@ -1,6 +1,7 @@
 // How much one process's threads have run, and waited for a CPU, from /proc/PID/task/TID/schedstat.
 #pragma once
 
+#include "core/kernel/kernel.h"
 #include "core/recording/ledger_fold.h"
 
 namespace memcreep {
@@ -8,7 +9,8 @@ namespace memcreep {
 class ThreadWatch {
  public:
   // Adds the activity since the last call, unless that was too recent to tell anything.
-  void Read(int process_directory, LedgerFold* ledger, int64_t now_ns, journal::Detail& detail);
+  void Read(const Kernel& kernel, const std::string& process, LedgerFold* ledger, int64_t now_ns,
+            journal::Detail& detail);
 
  private:
   struct Times {

@@ -12,12 +12,11 @@ void TickLog::Add(const journal::Reading& tick, uint64_t gauge, int64_t age_ns, 
   if (turn_ == 0 || age_ns - turn_started_ns_ >= 60 * kSecond) {
     turn_started_ns_ = age_ns;
     unlink(PathOf(++turn_).c_str());
-    auto created = JournalWriter::Create(PathOf(turn_), host_);
-    recent_ = created.ok() ? std::optional(std::move(*created)) : std::nullopt;
+    recent_.emplace(PathOf(turn_), host_);
   }
   journal::Record record;
   *record.add_readings() = tick;
-  if (recent_) recent_->Append(record);
+  recent_->Append(record);
 
   if (!highest_ || gauge >= highest_gauge_) {
     highest_ = tick;

@@ -1,10 +1,10 @@
 // The layout of a recording's directory, and how a job claims one. Nothing here allocates: the shim uses it too.
 //
 //   job                     the identity of the job that owns the directory
-//   ledgers-HOST-HASH/      the live ledgers; on a network file system, a file that names their place in TMPDIR
+//   ledgers-HOST-JOB.KERNEL the live ledgers; on a network file system, a file that names their place in TMPDIR
 //   *.journal, *.recent     see core/recording/journal.h
 //
-// The collector holds an flock on the ledgers' directory, and each process holds one on its own ledger.
+// The collector holds an flock on the ledgers' directory.
 #pragma once
 
 #include <fcntl.h>
@@ -33,10 +33,35 @@ struct Place {
   bool moved = false;  // The wanted directory belongs to another job.
 };
 
-// Ends the name of the ledgers' directory, so that a descendant can tell whether an inherited one is meant for it.
+inline Hex JobKey(std::string_view output, std::string_view job) { return {MixText(MixText(0, output), job) >> 16}; }
+
+// Ends the name of the ledgers' directory.
 inline Name LedgersName(std::string_view output, std::string_view job) {
-  const Name host = HostKey();
-  return Name(kLedgersPrefix, host, "-", Hex{MixText(MixText(0, output), job) >> 16});
+  return Name(kLedgersPrefix, HostKey(), "-", JobKey(output, job), ".", Hex{KernelKey()});
+}
+
+// The key of the host that a directory of ledgers was made on. The host's name may have changed since.
+inline std::string_view HostKeyOfLedgers(std::string_view path) {
+  std::string_view name = BaseName(path);
+  name = After(After(name, name.find(kLedgersPrefix)), kLedgersPrefix.size());
+  return Head(name, name.rfind('-'));
+}
+
+// Whether an inherited place is meant for this process. Launchers pass variables on to other hosts too, but a
+// descendant that only took another host name or pid namespace is still within its collector's sight.
+inline bool IsMeantForThisHost(const Place& place, uint64_t kernel) {
+  const std::string_view ledgers = place.ledgers.view();
+  const std::string_view keys = After(ledgers, ledgers.rfind('-') + 1);
+  const Name job(JobKey(place.output.view(), place.job.view()), ".");
+  if (!keys.starts_with(job.view())) return false;
+  if (kernel != 0 && !keys.ends_with(".0")) return keys == Name(job, Hex{kernel}).view();
+  const std::string_view host = HostKeyOfLedgers(ledgers);
+  return Head(host, host.rfind('-')) == HostName().view();
+}
+
+// While a recording that has been renamed is still being written, its collector keeps a link to it here.
+inline Name ForwardingLink(std::string_view ledgers) {
+  return Name("/tmp/memcreep-moved-", Hex{MixText(0, BaseName(ledgers))});
 }
 
 // Whether some process holds the flock on `path`. Hooks call this, so it avoids libc's cancellation points.

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -38,9 +39,12 @@ inline void AppendFileSafe(Name& name, std::string_view text) {
 }
 
 // Whether this is one of several tasks that srun started together. A batch script or an interactive shell runs one job
-// after another under a single id, so those do not count.
+// after another under a single id, so those do not count. Only srun says how many tasks a step has, and the ids of the
+// batch, extern and interactive steps are the highest of 32 bits, which some versions print as negative.
 inline bool IsSlurmTask() {
-  if (Variable("SLURM_STEP_ID").empty() || Variable("SLURM_STEP_NUM_TASKS") == "1") return false;
+  constexpr int64_t kHighestStep = 0xfffffff0;
+  const int64_t step = LeadingNumber(Variable("SLURM_STEP_ID"), -1);
+  if (step < 0 || step > kHighestStep || LeadingNumber(Variable("SLURM_STEP_NUM_TASKS"), 0) < 2) return false;
   if (Variable("SLURM_PTY_PORT").empty()) return true;
   // A step that is started from an interactive shell inherits that variable, but not the terminal.
   const auto terminal = syscall(SYS_openat, AT_FDCWD, "/dev/tty", O_RDONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
@@ -72,16 +76,42 @@ inline int32_t Rank() {
   return IsSlurmTask() ? static_cast<int32_t>(LeadingNumber(Variable("SLURM_PROCID"), -1)) : -1;
 }
 
-// The host's name and pid namespace: the processes that one collector can see.
-inline Name HostKey() {
+// The keys below are 0 where there is no /proc. Hooks call them, so they avoid libc's cancellation points.
+inline uint64_t NamespaceKey(std::string_view kind) {
+  struct stat file {};
+  struct stat proc {};
+  // Where these files lie in /proc itself, as under older gVisor, their numbers say nothing.
+  const bool is_real =
+      stat(Name("/proc/self/ns/", kind).c_str(), &file) == 0 && stat("/proc", &proc) == 0 && file.st_dev != proc.st_dev;
+  return is_real ? file.st_ino : 0;
+}
+
+// The same for processes that share a kernel and its clocks, whatever their host's name is. The upper half names the
+// kernel alone.
+inline uint64_t KernelKey() {
+  std::array<char, 64> boot{};
+  const auto fd = syscall(SYS_openat, AT_FDCWD, "/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return 0;
+  syscall(SYS_read, fd, boot.data(), boot.size() - 1);
+  syscall(SYS_close, fd);
+  return (MixText(0, boot.data()) | 1) << 32 | (NamespaceKey("time") & UINT32_MAX);
+}
+
+// On one kernel, the same for processes to which a path means the same file.
+inline uint64_t ViewKey() {
+  struct stat root {};
+  return stat("/", &root) == 0 ? Mix(Mix(NamespaceKey("mnt"), root.st_dev), root.st_ino) : 0;
+}
+
+inline Name HostName() {
   utsname system{};
   uname(&system);
-  std::array<char, 64> link{};
-  [[maybe_unused]] const auto length = readlink("/proc/self/ns/pid", link.data(), link.size() - 1);
-  Name key;
-  AppendFileSafe(key, system.nodename);
-  key.Append("-", LeadingNumber(After(link.data(), std::strlen("pid:[")), 0));
-  return key;
+  Name name;
+  AppendFileSafe(name, system.nodename);
+  return name;
 }
+
+// The host's name and pid namespace. A job that is started there gets a collector of its own.
+inline Name HostKey() { return Name(HostName(), "-", static_cast<int64_t>(NamespaceKey("pid"))); }
 
 }  // namespace memcreep::ledger

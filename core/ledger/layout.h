@@ -12,13 +12,30 @@
 
 namespace memcreep::ledger {
 
-inline constexpr uint64_t kMagic = 0x313047444c43'4d00;  // "\0MCLDG01": the last two bytes are the version.
+// "\0MCLDG02": the last two bytes are the version. Version 2 only gave a meaning to bytes that were zero in version 1,
+// and changed the segments, which are never read from a ledger that was left behind.
+inline constexpr uint64_t kMagic = 0x323047444c43'4d00;
+inline constexpr uint64_t kMagicOfVersion1 = 0x313047444c43'4d00;
+constexpr bool IsKnownMagic(uint64_t magic) { return magic == kMagic || magic == kMagicOfVersion1; }
+
 inline constexpr size_t kPageBytes = 4096;
 
 using StackId = uint32_t;   // Index of a Node plus one. 0 is the empty stack.
 using StringId = uint32_t;  // Offset of a String in units of 8 bytes, plus one. 0 is the empty string.
 
-enum class Kind : uint8_t { kHeap, kPython, kMapping, kThread, kAllocatorMapping, kPythonArena, kFileMapping };
+enum class Kind : uint8_t {
+  kHeap,
+  kPython,
+  kMapping,  // Private and anonymous.
+  kThread,
+  kAllocatorMapping,  // What lies in it is sampled block by block.
+  kPythonArena,       // Likewise.
+  kFileMapping,       // Shared, of a file or a device.
+  kReservation,       // Anonymous, and not writable when it was made.
+  kPrivateFile,       // The pages that are written to become anonymous.
+  kSharedMemory,      // Shared, of no file or of one in memory.
+  kLibraryArena,      // Of an allocator inside a library, whose blocks cannot be sampled.
+};
 
 // What the shim could not do. Bits of Header::troubles.
 enum Trouble : uint32_t {
@@ -87,7 +104,7 @@ constexpr size_t BucketsBeforeLevel(size_t level) { return (BucketsInLevel(level
 // A live range of addresses from mmap. The record is free while `end` is 0.
 struct Mapping {
   std::atomic<uint64_t> begin, end;
-  StackId stack;
+  StackId stack;  // For a library's arena, the StringId of the library's path instead.
   uint32_t forks_before;
   uint32_t left, right;  // The shim's search tree.
   Kind kind;
@@ -133,11 +150,33 @@ struct Total {
   int64_t bytes, blocks;
 };
 
-// A named file in memory, noted when it is mapped because it may outlive every mapping and descriptor.
+// A file in memory that the process opened or mapped for writing. It may outlive every mapping and descriptor.
 struct Segment {
+  static constexpr uint64_t kNotKnown = UINT64_MAX;
   std::atomic<uint64_t> serial;  // Its index plus one, stored last.
+  uint64_t device, inode;
+  uint64_t bytes_before;  // What it held when it was opened.
   StackId stack;
-  std::array<char, 244> path;
+  std::array<char, 220> path;  // A longer one is cut, and the file is then searched for.
+};
+
+// A process asks whether a library that maps memory has an allocator of its own, and where its entry points are.
+// `state` is a futex: kIdle -> kAsked (the shim, release) -> kAnswered (the collector, release) -> kIdle. If the
+// collector does not answer in time the question stays open, and the process asks no other.
+struct LibraryQuestion {
+  enum State : uint32_t { kIdle, kAsked, kAnswered };
+  enum Entry : uint32_t { kMalloc, kCalloc, kRealloc, kFree, kPoolAllocate, kPoolReallocate, kPoolFree, kEntryCount };
+  // A pointer through which the library calls its allocator. Both addresses are as in the library's file.
+  struct Slot {
+    uint32_t address, target;
+    Entry entry;
+  };
+  std::atomic<uint32_t> state;
+  StringId path;
+  uint32_t has_allocator;
+  std::array<char, 16> package;  // The Python package that calls the library.
+  uint32_t slot_count;
+  std::array<Slot, 16> slots;
 };
 
 // Marks, totals and segments are rings: entry i lies at i modulo the capacity.
@@ -159,12 +198,12 @@ inline constexpr std::array<SectionShape, kSectionCount> kShapes = {{
 }};
 
 struct Header {
-  std::atomic<uint64_t> magic;  // Stored last, once the file is locked and the fields up to `command` are set.
+  std::atomic<uint64_t> magic;  // Stored last, once the fields that never change are set.
   uint64_t nonce;
   uint64_t created_ns;
   uint64_t period;
-  uint32_t pid, parent_pid;
-  uint32_t forked;  // This image came from fork, not from exec. The next four fields are then set where known.
+  uint32_t pid, parent_pid;  // In the process's own namespace.
+  uint32_t forked;           // This image came from fork, not from exec. The next four fields are then set where known.
   uint64_t parent_nonce;
   StackId fork_stack;  // In the parent's ledger.
   uint32_t fork_serial;
@@ -184,6 +223,13 @@ struct Header {
   std::atomic<uint64_t> high_water;                                   // Of live_bytes, since the last epoch mark.
   alignas(64) std::array<std::atomic<uint64_t>, kSectionCount> used;  // In entries.
   std::array<std::atomic<uint64_t>, kSectionCount> committed;         // In bytes.
+
+  // From version 2. What could not be found out is 0. See identity.h for the keys.
+  uint64_t kernel, pid_namespace, view;
+  uint64_t created_boot_ns;  // A process that started later only has the same pid.
+  uint64_t loaded_wall_ns;   // When its program was loaded. A source file that changed later may not be what ran.
+  uint64_t mapped_at;
+  LibraryQuestion library;
 };
 inline constexpr uint32_t kExited = 1U << 8;
 static_assert(sizeof(Header) <= kPageBytes);

@@ -56,7 +56,7 @@ class Text {
   void AppendNumber(Integer number, int base) {
     std::array<char, 24> digits{};
     const char* end = std::to_chars(digits.begin(), digits.end(), number, base).ptr;
-    AppendOne(std::string_view(digits.data(), end - digits.data()));
+    AppendOne(std::string_view(digits.data(), std::min<size_t>(end - digits.data(), digits.size())));
   }
 
   size_t size_ = 0;

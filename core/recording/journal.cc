@@ -32,35 +32,45 @@ std::string EncodeRecord(const journal::Record& record) {
   return std::string(reinterpret_cast<const char*>(&head), sizeof head) + payload;
 }
 
-journal::Host DescribeHost() {
+journal::Host DescribeHost(std::string_view key) {
   utsname system{};
   uname(&system);
   journal::Host host;
-  host.set_key(ledger::HostKey().c_str());
-  host.set_name(system.nodename);
+  host.set_key(std::string(key));
+  // The job may have changed the name already.
+  const std::string_view first_name = key.substr(0, key.rfind('-'));
+  host.set_name(first_name == ledger::HostName().view() ? system.nodename : std::string(first_name));
   host.set_monotonic_ns(MonotonicNs());
   host.set_wall_ns(WallNs());
+  host.set_kernel(ledger::KernelKey());
   return host;
 }
 
-absl::StatusOr<JournalWriter> JournalWriter::Create(const std::filesystem::path& path, const journal::Host& host) {
-  UniqueFd fd = OpenAt(AT_FDCWD, path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
+JournalWriter::JournalWriter(std::filesystem::path path, const journal::Host& host)
+    : path_(std::move(path)), waiting_(kJournalMagic) {
   journal::Record first;
   *first.mutable_host() = host;
-  if (!fd || !WriteAll(fd.get(), std::string(kJournalMagic) + EncodeRecord(first))) {
-    return ErrnoError("cannot write " + path.string());
-  }
-  return JournalWriter(std::move(fd));
+  Append(first);
 }
 
 bool JournalWriter::Append(const journal::Record& record) {
-  failed_ = failed_ || !WriteAll(fd_.get(), EncodeRecord(record));
-  return !failed_;
+  waiting_ += EncodeRecord(record);
+  return Flush();
 }
 
-bool JournalWriter::IsHealthy() const {
+bool JournalWriter::Flush() {
+  if (!fd_) fd_ = OpenAt(AT_FDCWD, path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
+  while (!waiting_.empty()) {
+    const ssize_t written = write(fd_.get(), waiting_.data(), waiting_.size());
+    if (written <= 0) return false;
+    waiting_.erase(0, written);
+  }
+  return true;
+}
+
+bool JournalWriter::WasDeleted() const {
   struct stat file {};
-  return !failed_ && fstat(fd_.get(), &file) == 0 && file.st_nlink > 0;
+  return fstat(fd_.get(), &file) == 0 && file.st_nlink == 0;
 }
 
 JournalEnd ReadJournal(const std::function<size_t(char*, size_t)>& read,

@@ -9,7 +9,6 @@
 
 #include <functional>
 
-#include "absl/status/statusor.h"
 #include "core/base/system.h"
 #include "core/recording/journal.pb.h"
 
@@ -18,30 +17,32 @@ namespace memcreep {
 inline constexpr std::string_view kJournalMagic = "memcreep journal 1\n";
 inline constexpr std::string_view kJournalSuffix = ".journal";
 inline constexpr std::string_view kRecentSuffix = ".recent";
-inline constexpr std::string_view kUnwrittenSuffix = ".unwritten";  // Empty: says that a write to the journal failed.
+inline constexpr std::string_view kUnwrittenSuffix = ".unwritten";  // Empty: says that the journal lacks its end.
 inline constexpr size_t kMaxRecordBytes = 64 << 20;
 
 std::string EncodeRecord(const journal::Record& record);
 
-// This host, now.
-journal::Host DescribeHost();
+// This host, now. `key` is the one in the name of its ledgers' directory.
+journal::Host DescribeHost(std::string_view key);
 
+// What cannot be written, as on a full disk, waits in memory and goes out first at the next attempt. So the file is
+// always whole up to its end.
 class JournalWriter {
  public:
-  // The file must not exist. `host` goes into its first record.
-  static absl::StatusOr<JournalWriter> Create(const std::filesystem::path& path, const journal::Host& host);
+  // The file must not exist. It is created by the first attempt that can, and `host` goes into its first record.
+  JournalWriter(std::filesystem::path path, const journal::Host& host);
 
-  // After one failure nothing more is written, since it would follow half a record.
+  // Both return whether nothing is left waiting.
   bool Append(const journal::Record& record);
+  bool Flush();
 
-  // False once a write has failed or the file has been deleted.
-  bool IsHealthy() const;
+  size_t waiting_bytes() const { return waiting_.size(); }
+  bool WasDeleted() const;
 
  private:
-  explicit JournalWriter(UniqueFd fd) : fd_(std::move(fd)) {}
-
+  std::filesystem::path path_;
   UniqueFd fd_;
-  bool failed_ = false;
+  std::string waiting_;
 };
 
 struct JournalEnd {

@@ -7,6 +7,8 @@ namespace memcreep {
 using journal::Holding;
 using ledger::Mix;
 
+namespace {
+
 std::optional<Holding::Kind> HoldingKindOf(ledger::Kind kind) {
   switch (kind) {
     case ledger::Kind::kHeap:
@@ -17,8 +19,34 @@ std::optional<Holding::Kind> HoldingKindOf(ledger::Kind kind) {
       return Holding::MAPPING;
     case ledger::Kind::kThread:
       return Holding::THREAD;
+    case ledger::Kind::kReservation:
+    case ledger::Kind::kPrivateFile:
+      return Holding::RESERVED;
+    case ledger::Kind::kSharedMemory:
+      return Holding::SHARED_RANGE;
     default:
       return std::nullopt;
+  }
+}
+
+}  // namespace
+
+Depth DepthOf(const HoldingKey& key) {
+  switch (key.kind) {
+    case Holding::HEAP:
+    case Holding::PYTHON:
+    case Holding::MAPPING:
+    case Holding::RESERVED:
+      return Depth::kOwnCounts;
+    case Holding::THREAD:
+      return key.stack != 0 ? Depth::kOwnCounts : Depth::kWalk;  // The main thread's stack is in no ledger.
+    case Holding::ARENA:
+    case Holding::SHARED_RANGE:
+      return Depth::kLedger;
+    case Holding::WRITTEN:
+      return Depth::kNamedFiles;
+    default:
+      return Depth::kWalk;
   }
 }
 
@@ -35,6 +63,7 @@ void AddHolding(const HoldingKey& key, const Held& held, journal::Detail& detail
 void CopyOwnStatus(const ledger::Mark& mark, journal::ProcessReading& reading) {
   // It could not read them, as when it has no descriptor to spare.
   if (mark.anon_kib == 0) return;
+  reading.clear_unread();
   reading.set_anon_kib(mark.anon_kib);
   reading.set_file_kib(mark.file_kib);
   reading.set_shmem_kib(mark.shmem_kib);
@@ -59,7 +88,8 @@ uint64_t Interner::Text(std::string_view text) {
   return id;
 }
 
-uint64_t Interner::Stack(uint64_t parent, const ledger::Node& node, std::string_view place, std::string_view name) {
+uint64_t Interner::Stack(uint64_t parent, const ledger::Node& node, std::string_view place, std::string_view name,
+                         uint64_t process) {
   const uint64_t place_id = Text(place);
   const uint64_t name_id = Text(name);
   const uint64_t frame = Mix(Mix(Mix(1, place_id), name_id), node.where);
@@ -70,6 +100,7 @@ uint64_t Interner::Stack(uint64_t parent, const ledger::Node& node, std::string_
     added.set_place(place_id);
     added.set_name(name_id);
     added.set_where(node.where);
+    added.set_seen_in(process);
   }
   const uint64_t stack = Mix(Mix(2, parent), frame);
   if (IsNew(stack)) {
@@ -95,14 +126,24 @@ uint64_t LedgerFold::Stack(ledger::StackId id) {
   uint64_t stack = stacks_[id];
   for (auto at = unknown.rbegin(); at != unknown.rend(); ++at) {
     const ledger::Node& node = nodes[*at - 1];
-    stacks_[*at] = stack = interner_.Stack(stack, node, view_.Text(node.place), view_.Text(node.name));
+    stacks_[*at] = stack = interner_.Stack(stack, node, view_.Text(node.place), view_.Text(node.name), process_);
   }
   return stack;
 }
 
+std::optional<HoldingKey> LedgerFold::KeyOfMapping(ledger::Kind kind, ledger::StackId stack) {
+  if (kind == ledger::Kind::kLibraryArena) return HoldingKey{Holding::ARENA, 0, interner_.Text(view_.Text(stack))};
+  const std::optional<Holding::Kind> known = HoldingKindOf(kind);
+  return known ? std::optional(HoldingKey{*known, Stack(stack)}) : std::nullopt;
+}
+
 void LedgerFold::Describe(journal::Process& process) const {
   const ledger::Header& header = view_.header();
-  process.set_pid(header.pid);
+  if (process.pid() == 0) process.set_pid(header.pid);
+  process.set_own_pid(header.pid);
+  if (header.pid_namespace != 0) process.set_pid_namespace(header.pid_namespace);
+  process.set_view(header.view);
+  process.set_loaded_wall_ns(static_cast<int64_t>(header.loaded_wall_ns));
   if (process.started_ns() == 0) process.set_started_ns(static_cast<int64_t>(header.created_ns));
   process.set_command(std::string(ledger::Terminated(header.command)));
   process.set_directory(std::string(ledger::Terminated(header.directory)));
@@ -130,7 +171,10 @@ Holdings LedgerFold::LiveHoldings() {
   for (const auto& mapping : view_.Entries<const ledger::Mapping>(ledger::kMappings)) {
     const uint64_t end = mapping.end;
     const uint64_t begin = mapping.begin;
-    if (begin < end) add(mapping.kind, mapping.stack, end - begin, ledger::kOneBlock);
+    if (const auto key = begin < end ? KeyOfMapping(mapping.kind, mapping.stack) : std::nullopt) {
+      holdings[*key].bytes += end - begin;
+      holdings[*key].blocks += ledger::kOneBlock;
+    }
   }
   for (const auto& thread : view_.Entries<const ledger::Thread>(ledger::kThreads)) {
     if (thread.holders != 0 && thread.stack_bytes != 0) {
@@ -157,7 +201,7 @@ std::optional<Holdings> LedgerFold::OwnHoldings(const ledger::Mark& mark) {
   return holdings;
 }
 
-std::optional<journal::Mark> LedgerFold::ToJournal(const ledger::Mark& mark, uint64_t index, uint64_t process) const {
+std::optional<journal::Mark> LedgerFold::ToJournal(const ledger::Mark& mark, uint64_t index) const {
   journal::Mark result;
   if (mark.kind == ledger::MarkKind::kLog) {
     result.set_kind(journal::Mark::LOG);
@@ -166,7 +210,7 @@ std::optional<journal::Mark> LedgerFold::ToJournal(const ledger::Mark& mark, uin
   } else if (mark.kind != ledger::MarkKind::kExplicit) {
     return std::nullopt;
   }
-  result.set_process(process);
+  result.set_process(process_);
   result.set_time_ns(static_cast<int64_t>(mark.time_ns));
   result.set_number(mark.number);
   result.set_planned(mark.planned);
@@ -180,7 +224,8 @@ std::optional<journal::Mark> LedgerFold::ToJournal(const ledger::Mark& mark, uin
 
 void LedgerFold::AddChurn(absl::flat_hash_map<uint64_t, Held>& churn) {
   for (const auto& counter : view_.Entries<const ledger::Counter>(ledger::kCounters)) {
-    if (counter.made_bytes == 0 || counter.kind == ledger::Kind::kThread) continue;
+    if (counter.made_bytes == 0 || counter.kind == ledger::Kind::kThread || counter.kind == ledger::Kind::kPrivateFile)
+      continue;
     Held& made = churn[Stack(counter.stack)];
     made.bytes += counter.made_bytes;
     made.blocks += counter.made_blocks;

@@ -33,7 +33,10 @@ struct Held {
 
 using Holdings = absl::flat_hash_map<HoldingKey, Held>;
 
-inline bool IsSeenOnlyByWalks(journal::Holding::Kind kind) { return kind >= journal::Holding::STATIC; }
+// How far a reading went. One that does not go far enough to see a holding says nothing about it.
+enum class Depth { kOwnCounts, kLedger, kNamedFiles, kWalk };
+Depth DepthOf(const HoldingKey& key);
+
 void AddHolding(const HoldingKey& key, const Held& held, journal::Detail& detail);
 
 // Adds each text, frame and stack to `record` the first time that it is met.
@@ -42,7 +45,8 @@ class Interner {
   explicit Interner(journal::Record& record) : record_(record) {}
 
   uint64_t Text(std::string_view text);
-  uint64_t Stack(uint64_t parent, const ledger::Node& node, std::string_view place, std::string_view name);
+  uint64_t Stack(uint64_t parent, const ledger::Node& node, std::string_view place, std::string_view name,
+                 uint64_t process);
 
  private:
   bool IsNew(uint64_t id);
@@ -53,12 +57,16 @@ class Interner {
 
 class LedgerFold {
  public:
-  LedgerFold(ledger::View view, Interner& interner) : view_(view), interner_(interner) {}
+  LedgerFold(ledger::View view, uint64_t process, Interner& interner)
+      : view_(view), process_(process), interner_(interner) {}
 
   const ledger::View& view() const { return view_; }
 
   // The journal's id for one of the ledger's stacks.
   uint64_t Stack(ledger::StackId id);
+
+  // Nothing for the kinds of mapping that no holding stands for.
+  std::optional<HoldingKey> KeyOfMapping(ledger::Kind kind, ledger::StackId stack);
 
   void Describe(journal::Process& process) const;
 
@@ -69,12 +77,13 @@ class LedgerFold {
   std::optional<Holdings> OwnHoldings(const ledger::Mark& mark);
 
   // Nothing for the kinds of mark that only ask for a reading.
-  std::optional<journal::Mark> ToJournal(const ledger::Mark& mark, uint64_t index, uint64_t process) const;
+  std::optional<journal::Mark> ToJournal(const ledger::Mark& mark, uint64_t index) const;
 
   void AddChurn(absl::flat_hash_map<uint64_t, Held>& churn);
 
  private:
   ledger::View view_;
+  uint64_t process_;
   Interner& interner_;
   std::vector<uint64_t> stacks_;
 };
@@ -82,7 +91,6 @@ class LedgerFold {
 // The figures from /proc/self/status that the process stored with a mark.
 void CopyOwnStatus(const ledger::Mark& mark, journal::ProcessReading& reading);
 
-std::optional<journal::Holding::Kind> HoldingKindOf(ledger::Kind kind);
 inline uint64_t BlocksOf(const ledger::Sample& sample) { return sample.weight * ledger::kOneBlock / sample.size; }
 
 }  // namespace memcreep

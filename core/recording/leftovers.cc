@@ -7,20 +7,24 @@ namespace {
 
 using journal::Reading;
 
-const journal::Process* LatestWithPid(const HostRecording& host, uint32_t pid) {
+const journal::Process* LatestWithPid(const HostRecording& host, uint64_t pid_namespace, uint32_t pid) {
   const journal::Process* latest = nullptr;
   for (const auto& [id, process] : host.processes) {
-    if (process.pid() == pid && (latest == nullptr || process.started_ns() > latest->started_ns())) latest = &process;
+    const bool is_it = pid_namespace == 0 || process.pid_namespace() == 0
+                           ? process.pid() == pid
+                           : process.pid_namespace() == pid_namespace && process.own_pid() == pid;
+    if (is_it && (latest == nullptr || process.started_ns() > latest->started_ns())) latest = &process;
   }
   return latest;
 }
 
 journal::Process FindOrMakeProcess(const ledger::Header& header, const HostRecording& host) {
-  const journal::Process* known = LatestWithPid(host, header.pid);
+  const journal::Process* known = LatestWithPid(host, header.pid_namespace, header.pid);
   if (known != nullptr && (known->ledger() == header.nonce || known->ended_ns() == 0)) return *known;
   journal::Process process;
   process.set_id(header.nonce);
-  if (const journal::Process* parent = LatestWithPid(host, header.parent_pid)) process.set_parent(parent->id());
+  if (const journal::Process* parent = LatestWithPid(host, header.pid_namespace, header.parent_pid))
+    process.set_parent(parent->id());
   return process;
 }
 
@@ -56,11 +60,12 @@ void FoldLeftoverLedger(const ledger::View& view, bool live, HostRecording& host
   const ledger::Header& header = view.header();
   journal::Record record;
   Interner interner(record);
-  LedgerFold fold(view, interner);
   journal::Process& process = *record.add_processes() = FindOrMakeProcess(header, host);
   const bool was_folded = process.ledger() == header.nonce && process.ended_ns() != 0;
   if (was_folded) return;
+  LedgerFold fold(view, process.id(), interner);
   fold.Describe(process);
+  if (host.host.kernel() == 0) host.host.set_kernel(header.kernel);
 
   uint64_t next = 0;
   for (const journal::Mark& mark : host.marks) {
@@ -75,7 +80,7 @@ void FoldLeftoverLedger(const ledger::View& view, bool live, HostRecording& host
     const auto* mark = view.InRing<const ledger::Mark>(ledger::kMarks, next);
     if (mark == nullptr) break;
     const auto time = static_cast<int64_t>(mark->time_ns);
-    const std::optional<journal::Mark> named = fold.ToJournal(*mark, next, process.id());
+    const std::optional<journal::Mark> named = fold.ToJournal(*mark, next);
     if (named) *record.add_marks() = *named;
     end = std::max(end, time);
     if (mark->state != ledger::Mark::kOwn || (!named && time < journal_end) || mark->totals_begin < totals_end)

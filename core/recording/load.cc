@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "absl/strings/str_cat.h"
+#include "core/kernel/process_table.h"
 #include "core/ledger/directory.h"
 #include "core/recording/journal.h"
 #include "core/recording/leftovers.h"
@@ -26,11 +27,44 @@ std::vector<LedgersPlace> FindLedgers(const fs::path& directory) {
   std::vector<LedgersPlace> places;
   for (const std::string& name : List(directory)) {
     if (!name.starts_with(ledger::kLedgersPrefix)) continue;
-    const std::string rest = name.substr(ledger::kLedgersPrefix.size());
     const std::optional<std::string> elsewhere = ReadFile(directory / name, sizeof(ledger::Path));
-    places.push_back({rest.substr(0, rest.rfind('-')), elsewhere ? fs::path(*elsewhere) : directory / name});
+    places.push_back(
+        {std::string(ledger::HostKeyOfLedgers(name)), elsewhere ? fs::path(*elsewhere) : directory / name});
   }
   return places;
+}
+
+// Whether the image that writes a ledger still runs. The kernel is asked where it shows that process. Elsewhere a lock
+// is the next best thing: the ledger's own, which overlayfs drops early, or that of a collector, which would soon have
+// removed the ledger of a process that had ended.
+bool IsLive(const fs::path& path, const ledger::Header& header, ProcessTable& table) {
+  const std::string name = path.filename();
+  if (header.kernel != 0 && header.kernel == ledger::KernelKey()) {
+    const std::optional<ProcessNames> names = table.OfLedger(header, name);
+    if (!names) return false;
+    if (names->entry != 0) {
+      const std::string directory = ProcPath(names->entry);
+      const std::optional<proc::Stat> stat = proc::ParseStat(ReadFile(directory + "/stat").value_or(""));
+      return !stat || (!stat->ended && table.Maps(directory, header, name) != false);
+    }
+    if (names->pid != 0) return true;
+  }
+  return ledger::IsLocked(path.c_str()) ||
+         ((header.exit_status & ledger::kExited) == 0 && ledger::IsLocked(path.parent_path().c_str()));
+}
+
+bool IsAnythingLive(const fs::path& ledgers) {
+  ProcessTable table(RealKernel());
+  return std::ranges::any_of(List(ledgers), [&](const std::string& name) {
+    if (!name.ends_with(ledger::kLedgerSuffix)) return ledger::IsLocked((ledgers / name).c_str());
+    const auto mapped = MappedLedger::Open(ledgers / name, false);
+    return mapped && IsLive(ledgers / name, mapped->view().header(), table);
+  });
+}
+
+bool IsThisHost(const journal::Host& host) {
+  if (host.kernel() == 0) return host.key() == ledger::HostKey().view();
+  return host.kernel() == ledger::KernelKey();
 }
 
 std::optional<int64_t> ModifiedNs(const fs::path& path) {
@@ -66,7 +100,7 @@ absl::Status LoadJournal(const fs::path& path, Recording& recording) {
     recording.notices.push_back(
         absl::StrCat(name, " is cut short at byte ", end.offset, ". It was read up to its last whole record."));
   }
-  if (is_recent && host != nullptr && host->host.key() != ledger::HostKey().view()) {
+  if (is_recent && host != nullptr && !IsThisHost(host->host)) {
     // A copy is fresh too, so the other host's own clock must roughly agree.
     const double last_tick = host->readings.empty() ? 0 : static_cast<double>(host->readings.back().time_ns());
     const double written =
@@ -79,23 +113,23 @@ absl::Status LoadJournal(const fs::path& path, Recording& recording) {
 
 struct LedgerFile {
   uint64_t created_ns;
-  uint32_t pid;
+  std::pair<uint64_t, uint32_t> pid;  // With its namespace.
   bool forked;
   std::string name;
   bool was_replaced = false;  // By exec: its process went on under a later ledger.
 };
 
-// Parents come before their children. Each is closed again, since there can be more of them than descriptors.
+// Parents come before their children.
 std::vector<LedgerFile> ListLedgers(const fs::path& directory) {
   std::vector<LedgerFile> files;
   for (const std::string& name : List(directory)) {
     const auto mapped = name.ends_with(ledger::kLedgerSuffix) ? MappedLedger::Open(directory / name, false) : nullptr;
     if (!mapped) continue;
     const ledger::Header& header = mapped->view().header();
-    files.push_back({header.created_ns, header.pid, header.forked != 0, name});
+    files.push_back({header.created_ns, {header.pid_namespace, header.pid}, header.forked != 0, name});
   }
   std::ranges::sort(files, {}, &LedgerFile::created_ns);
-  absl::flat_hash_map<uint32_t, LedgerFile*> latest;
+  absl::flat_hash_map<std::pair<uint64_t, uint32_t>, LedgerFile*> latest;
   for (LedgerFile& file : files) {
     if (LedgerFile* earlier = std::exchange(latest[file.pid], &file)) earlier->was_replaced = !file.forked;
   }
@@ -108,6 +142,7 @@ void LoadLedgers(const LedgersPlace& place, Recording& recording) {
   if (known != recording.hosts.end() && known->second.finished_ns == 0 && ledger::IsLocked(place.path.c_str())) {
     known->second.running = true;
   }
+  ProcessTable table(RealKernel());
   for (const LedgerFile& file : ListLedgers(place.path)) {
     const auto mapped = MappedLedger::Open(place.path / file.name, false);
     if (!mapped) continue;
@@ -116,7 +151,7 @@ void LoadLedgers(const LedgersPlace& place, Recording& recording) {
       host.host.set_key(place.host_key);
       host.host.set_name(place.host_key.substr(0, place.host_key.rfind('-')));
     }
-    const bool live = mapped->IsLive();
+    const bool live = !file.was_replaced && IsLive(place.path / file.name, mapped->view().header(), table);
     const bool has_exited = (mapped->view().header().exit_status & ledger::kExited) != 0;
     host.running = host.running || live;
     FoldLeftoverLedger(mapped->view(), live || (file.was_replaced && !has_exited), host, recording);
@@ -149,18 +184,23 @@ absl::Status LoadJournals(const fs::path& directory, Recording& recording) {
   return absl::OkStatus();
 }
 
-// A descendant that takes another host name, as in some containers, is recorded under that name. The first collector
+// A descendant can get a collector of its own, as when it is started by `run` in a container. The first collector
 // still sees it, but not its ledger.
 void DropProcessesOfOtherHosts(Recording& recording) {
-  absl::flat_hash_map<std::pair<uint32_t, std::string>, const HostRecording*> watchers;
+  using Identity = std::tuple<uint64_t, uint64_t, uint32_t, std::string>;
+  const auto identify = [](const HostRecording& host, const journal::Process& process) {
+    return Identity(host.host.kernel() >> 32, process.pid_namespace(),
+                    process.pid_namespace() != 0 ? process.own_pid() : process.pid(), process.command());
+  };
+  absl::flat_hash_map<Identity, const HostRecording*> watchers;
   for (const auto& [key, host] : recording.hosts) {
     for (const auto& [id, process] : host.processes) {
-      if (process.ledger() != 0) watchers[{process.pid(), process.command()}] = &host;
+      if (process.ledger() != 0) watchers[identify(host, process)] = &host;
     }
   }
   for (auto& entry : recording.hosts) {
     absl::erase_if(entry.second.processes, [&](const auto& seen) {
-      const auto watcher = watchers.find({seen.second.pid(), seen.second.command()});
+      const auto watcher = watchers.find(identify(entry.second, seen.second));
       return seen.second.ledger() == 0 && watcher != watchers.end() && watcher->second != &entry.second;
     });
   }
@@ -214,9 +254,7 @@ void AwaitCollector(const fs::path& directory, int64_t patience_ns) {
   constexpr int64_t kGraceNs = 300 * kMillisecond;
   for (const LedgersPlace& place : FindLedgers(directory)) {
     while (ledger::IsLocked(place.path.c_str()) && MonotonicNs() - start < patience_ns) {
-      const bool job_runs = std::ranges::any_of(
-          List(place.path), [&](const std::string& name) { return ledger::IsLocked((place.path / name).c_str()); });
-      if (job_runs && MonotonicNs() - start > kGraceNs) return;
+      if (MonotonicNs() - start > kGraceNs && IsAnythingLive(place.path)) return;
       usleep(3000);
     }
   }

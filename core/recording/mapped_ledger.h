@@ -1,4 +1,5 @@
-// A ledger's file, opened from outside its process.
+// A ledger's file, opened from outside its process. It keeps no descriptor, since a job can have more processes than
+// its collector may have descriptors.
 #pragma once
 
 #include <memory>
@@ -18,13 +19,9 @@ class MappedLedger {
 
   ledger::View view() const { return ledger::View(bytes_); }
 
-  // Whether the image that writes it still runs.
-  bool IsLive() const;
-
  private:
-  MappedLedger(UniqueFd fd, std::span<std::byte> bytes) : fd_(std::move(fd)), bytes_(bytes) {}
+  explicit MappedLedger(std::span<std::byte> bytes) : bytes_(bytes) {}
 
-  UniqueFd fd_;
   std::span<std::byte> bytes_;
 };
 

@@ -31,11 +31,16 @@ void Recording::Add(HostRecording& host, journal::Record& record) {
   }
   for (journal::Process& process : *record.mutable_processes()) {
     const uint64_t id = process.id();
-    host.processes[id] = std::move(process);
+    if (process.is_memcreep()) {
+      host.processes.erase(id);
+    } else {
+      host.processes[id] = std::move(process);
+    }
   }
   MoveAll(*record.mutable_marks(), host.marks);
   MoveAll(*record.mutable_readings(), host.readings);
   MoveAll(*record.mutable_limits(), host.limits);
+  MoveAll(*record.mutable_gaps(), host.gaps);
   if (record.has_launch()) host.launches[record.launch().pid()] = record.launch();
   host.finished_ns = std::max(host.finished_ns, record.finished_ns());
 }

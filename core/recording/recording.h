@@ -18,6 +18,7 @@ struct HostRecording {
   std::vector<journal::Mark> marks;        // In order of time, once Sort has been called.
   std::vector<journal::Reading> readings;  // Likewise.
   std::vector<journal::Limits> limits;     // Likewise.
+  std::vector<journal::Gap> gaps;
   std::map<uint32_t, journal::Launch> launches;
   int64_t finished_ns = 0;
   bool running = false;

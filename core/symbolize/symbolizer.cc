@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_split.h"
 #include "core/base/system.h"
+#include "core/ledger/identity.h"
 #include "core/symbolize/code_origin.h"
 #include "core/symbolize/elf_module.h"
 
@@ -14,19 +15,43 @@ constexpr size_t kMaxSourceBytes = 4 << 20;
 constexpr size_t kMaxLineBytes = 240;
 constexpr uint32_t kContextLines = 2;
 
-bool IsUnchanged(const std::filesystem::path& path, int64_t since_ns) {
+struct FileTimes {
+  int64_t written_ns;
+  int64_t changed_ns;  // Unlike the first, `cp -p` and `mv` cannot set this back.
+};
+
+std::optional<FileTimes> TimesOf(const std::string& path) {
   struct stat file {};
-  return stat(path.c_str(), &file) == 0 && S_ISREG(file.st_mode) &&
-         file.st_mtim.tv_sec * kSecond + file.st_mtim.tv_nsec <= since_ns;
+  if (stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode)) return std::nullopt;
+  return FileTimes{file.st_mtim.tv_sec * kSecond + file.st_mtim.tv_nsec,
+                   file.st_ctim.tv_sec * kSecond + file.st_ctim.tv_nsec};
+}
+
+// A build id proves which module a file is, wherever it lies. Without one, only its place and age can.
+std::optional<std::string> FindModule(const SymbolRequest& request) {
+  const std::optional<std::string>& root = request.origin.root;
+  const std::optional<FileTimes> times = root ? TimesOf(*root + request.place) : std::nullopt;
+  if (times && (!request.name.empty() || times->changed_ns <= request.origin.loaded_wall_ns))
+    return *root + request.place;
+  return !request.name.empty() && TimesOf(request.place) ? std::optional(request.place) : std::nullopt;
 }
 
 class Sources {
  public:
   void Quote(const SymbolRequest& request, Location& location) {
-    if (location.line() == 0 || IsInstalledCode(location.file())) return;
-    const std::filesystem::path path = std::filesystem::path(request.directory) / location.file();
-    if (!IsUnchanged(path, request.unchanged_since_ns)) return;
-    const auto [entry, is_new] = lines_.try_emplace(path.string());
+    const CodeOrigin& origin = request.origin;
+    if (location.line() == 0 || IsInstalledCode(location.file()) || !origin.root) return;
+    const std::string path = *origin.root + (std::filesystem::path(origin.directory) / location.file()).string();
+    const std::optional<FileTimes> times = TimesOf(path);
+    if (!times) return;
+    // Native code is as old as its module.
+    const std::optional<FileTimes> module =
+        request.frame.is_python() ? std::nullopt : TimesOf(*origin.root + request.place);
+    // A date of zero marks a file that never changes, such as a notebook's cell.
+    location.set_has_changed((times->changed_ns > origin.loaded_wall_ns && times->written_ns != 0) ||
+                             (module && times->written_ns > module->written_ns));
+    if (location.has_changed()) return;
+    const auto [entry, is_new] = lines_.try_emplace(path);
     std::vector<std::string>& lines = entry->second;
     if (is_new) lines = absl::StrSplit(ReadFile(path, kMaxSourceBytes).value_or(""), '\n');
     if (location.line() > lines.size()) return;
@@ -40,6 +65,26 @@ class Sources {
  private:
   absl::flat_hash_map<std::string, std::vector<std::string>> lines_;
 };
+
+const journal::Process* FirstProcess(const HostRecording& host) {
+  const journal::Process* first = nullptr;
+  for (const auto& [id, process] : host.processes) {
+    if (!process.directory().empty() && (first == nullptr || process.started_ns() < first->started_ns()))
+      first = &process;
+  }
+  return first;
+}
+
+// Older recordings say only which host they are from.
+CodeOrigin OriginOf(const HostRecording& host, const journal::Process& process) {
+  static const ledger::Name kHost = ledger::HostKey();
+  static const auto kHere = std::pair(ledger::KernelKey(), ledger::ViewKey());
+  const bool is_old = process.view() == 0;
+  const bool is_here =
+      is_old ? host.host.key() == kHost.view() : std::pair(host.host.kernel(), process.view()) == kHere;
+  return {is_here ? std::optional<std::string>("") : std::nullopt, process.directory(),
+          is_old ? host.host.wall_ns() : process.loaded_wall_ns()};
+}
 
 }  // namespace
 
@@ -58,12 +103,12 @@ std::vector<journal::Symbol> Symbolize(std::span<const SymbolRequest> requests) 
     }
   }
   for (auto& [module, indices] : by_module) {
-    const auto& [path, build_id] = module;
-    if (!IsUnchanged(path, build_id.empty() ? requests[indices[0]].unchanged_since_ns : INT64_MAX)) continue;
+    const std::optional<std::string> path = FindModule(requests[indices[0]]);
+    if (!path) continue;
     std::ranges::sort(indices, {}, [&](size_t i) { return requests[i].frame.where(); });
     std::vector<uint64_t> addresses;
     for (const size_t i : indices) addresses.push_back(requests[i].frame.where());
-    std::vector<std::vector<Location>> found = LocateInModule(path, build_id, addresses);
+    std::vector<std::vector<Location>> found = LocateInModule(*path, module.second, addresses);
     for (size_t k = 0; k < found.size(); ++k)
       symbols[indices[k]].mutable_locations()->Add(found[k].begin(), found[k].end());
   }
@@ -75,21 +120,17 @@ std::vector<journal::Symbol> Symbolize(std::span<const SymbolRequest> requests) 
 }
 
 void SymbolizeMissing(Recording& recording) {
-  std::string directory;
-  int64_t started_ns = 0;
+  absl::flat_hash_map<uint64_t, CodeOrigin> origins;
   for (const auto& [key, host] : recording.hosts) {
-    const journal::Process* first = nullptr;
-    for (const auto& [id, process] : host.processes) {
-      if (!process.directory().empty() && (first == nullptr || process.started_ns() < first->started_ns()))
-        first = &process;
-    }
-    if (first != nullptr) directory = first->directory();
-    started_ns = std::max(started_ns, host.host.wall_ns());
+    for (const auto& [id, process] : host.processes) origins[id] = OriginOf(host, process);
+    // A frame may be from a process that was too brief to be listed.
+    if (const journal::Process* first = FirstProcess(host)) origins[0] = OriginOf(host, *first);
   }
   std::vector<SymbolRequest> requests;
   for (const auto& [id, frame] : recording.frames) {
     if (recording.symbols.contains(id)) continue;
-    requests.push_back({frame, recording.Text(frame.place()), recording.Text(frame.name()), directory, started_ns});
+    requests.push_back({frame, recording.Text(frame.place()), recording.Text(frame.name()),
+                        origins[origins.contains(frame.seen_in()) ? frame.seen_in() : 0]});
   }
   for (journal::Symbol& symbol : Symbolize(requests)) {
     const uint64_t frame = symbol.frame();

@@ -9,15 +9,23 @@
 
 namespace memcreep {
 
+// Where and when the process that had a frame found its files.
+struct CodeOrigin {
+  // Goes before its paths. Nothing if its files are out of reach, and a file here of the same name may be any other.
+  std::optional<std::string> root;
+  std::string directory;  // What a relative Python file is relative to.
+  int64_t loaded_wall_ns = 0;
+};
+
 struct SymbolRequest {
   journal::Frame frame;
   std::string place;  // The frame's two texts.
   std::string name;
-  std::string directory;       // What a relative Python file is relative to.
-  int64_t unchanged_since_ns;  // A file that has no build id and was modified after this wall time is not used.
+  CodeOrigin origin;
 };
 
-// Gives one Symbol for each request. A module whose build id differs is never read.
+// Gives one Symbol for each request. A module whose build id differs is never read, and a line is quoted only from
+// the file that the job ran, as it was then.
 std::vector<journal::Symbol> Symbolize(std::span<const SymbolRequest> requests);
 
 // Resolves the frames that the collector did not get to.

@@ -125,14 +125,17 @@ int main(int argc, char** argv) {
   }
 
   // The shim stamps its marks with the real clock, so only a run with no marks can use one that jumps.
-  int64_t skipped = 0;
-  const auto clock = [&] { return memcreep::MonotonicNs() + skipped; };
-  memcreep::Collector collector(place.output.c_str(), place.ledgers.c_str(), clock);
+  struct JumpingKernel : memcreep::Kernel {
+    int64_t Now() const override { return Kernel::Now() + skipped; }
+    int64_t skipped = 0;
+  } kernel;
+  int64_t& skipped = kernel.skipped;
+  memcreep::Collector collector(kernel, place.output.c_str(), place.ledgers.c_str());
   usleep(200'000);
   int64_t hour = -1;
   for (int status = 0; waitpid(job, &status, WNOHANG | WUNTRACED) <= 0 || WIFSTOPPED(status); status = 0) {
     const int64_t next = collector.Step();
-    if (epochs == 0) skipped += std::max<int64_t>(next - clock(), 0);
+    if (epochs == 0) skipped += std::max<int64_t>(next - kernel.Now(), 0);
     // For the memcreep that watches this collector, each hour is an epoch.
     if (epochs == 0 && hour < skipped / kHour) memcreep_mark_epoch(++hour);
     if (epochs == 0 && skipped >= duration) kill(job, SIGTERM);

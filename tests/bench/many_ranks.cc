@@ -60,8 +60,7 @@ class SyntheticHost {
     host.set_key(host.name() + "-1");
     host.set_monotonic_ns(origin_ns_);
     host.set_wall_ns(WallNs() + 7 * kSecond * index_);
-    absl::StatusOr<JournalWriter> writer = JournalWriter::Create(directory / (host.key() + ".journal"), host);
-    if (!writer.ok()) return false;
+    JournalWriter writer(directory / (host.key() + ".journal"), host);
     DescribeStacks(stacks_, record_);
     const int64_t end = epochs * kEpochNs;
     DescribeProcesses(end);
@@ -74,13 +73,13 @@ class SyntheticHost {
         AddReading(Reading::PERIODIC, age);
       }
       AddReading(Reading::TICK, age + 1);
-      if (!writer->Append(std::exchange(record_, {}))) return false;
+      if (!writer.Append(std::exchange(record_, {}))) return false;
     }
     journal::Limits& limits = *record_.add_limits();
     limits.set_memory_bytes(uint64_t{256} << 30);
     limits.set_source("cgroup");
     record_.set_finished_ns(origin_ns_ + end);
-    return writer->Append(record_);
+    return writer.Append(record_);
   }
 
  private:

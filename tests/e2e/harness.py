@@ -67,6 +67,38 @@ def marked_line(path, marker="grows"):
     return number
 
 
+def training(step, before="", after="", epochs=9, name="job.py"):
+    """Writes a script that logs its epochs and does `step` in each. It has a list called `kept`."""
+    body = textwrap.indent(textwrap.dedent(step).strip("\n"), "    ")
+    parts = [
+        "import ctypes, mmap, os, signal, subprocess, sys, time\nMIB = 1 << 20\nkept = []",
+        textwrap.dedent(before),
+        f"for epoch in range(1, {epochs + 1}):\n    print('Epoch', epoch, flush=True)\n{body}\n    time.sleep(0.1)",
+        textwrap.dedent(after),
+    ]
+    return script("\n".join(parts), name)
+
+
+LEAK = 'kept.append(b"x" * (8 * MIB))  # grows'
+
+
+def assert_blames(result, job, cause="heap-leak"):
+    """The job grows, and the first finding is at its marked line."""
+    assert result["verdict"] == "growing", result["notices"]
+    first = result["findings"][0]
+    assert (first["cause"], first["site"]["file"], first["site"]["line"]) == (cause, str(job), marked_line(job))
+
+
+def in_namespaces(commands, *arguments, flags=(), **options):
+    """Runs shell commands as root, with mounts of their own. There, `$0` is memcreep."""
+    unshare = ["unshare", "--map-root-user", "--mount", *flags]
+    return execute(*unshare, "sh", "-ec", textwrap.dedent(commands), MEMCREEP, *arguments, **options)
+
+
+def notices(result):
+    return " ".join(result["notices"])
+
+
 def floors(result):
     return [epoch["floor"] for epoch in result["epochs"] if epoch["floor"]]
 

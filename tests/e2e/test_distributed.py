@@ -74,6 +74,7 @@ def test_a_rank_that_is_restarted_alone_is_kept_and_still_blamed():
 
 
 STEP = {"SLURM_JOB_ID": 81, "SLURM_STEP_ID": 3, "SLURM_STEP_NUM_TASKS": 8, "SLURM_PROCID": 5}
+STEP_OF_8 = {"SLURM_STEP_NUM_TASKS": 8}  # Left over from the step that the script was submitted from.
 TORCHRUN = {"RANK": 6, "WORLD_SIZE": 8, "LOCAL_WORLD_SIZE": 4, "TORCHELASTIC_RUN_ID": "abc"}
 MPI = {"OMPI_COMM_WORLD_RANK": 7, "PMIX_RANK": 7, "PMIX_NAMESPACE": "1234"}
 OWN_NAME = r"memcreep-\d{8}-\d+"
@@ -92,6 +93,12 @@ def identity(variables, *wrapper, **options):
         pytest.param(STEP, "memcreep-slurm-81.3", [5], id="srun"),
         pytest.param(STEP | {"PMIX_NAMESPACE": "slurm.pmix.81.3"}, "memcreep-slurm-81.3", [5], id="pmix"),
         pytest.param({"SLURM_JOB_ID": 81, "SLURM_PROCID": 0}, OWN_NAME, [], id="batch script"),
+        *(
+            pytest.param(
+                {"SLURM_JOB_ID": 81, "SLURM_PROCID": 0, "SLURM_STEP_ID": step} | more, OWN_NAME, [], id=f"batch {step}"
+            )
+            for step, more in [(-5, {}), (0, {}), ("batch", STEP_OF_8), (4294967291, STEP_OF_8), (-6, STEP_OF_8)]
+        ),
         pytest.param(STEP | {"SLURM_STEP_NUM_TASKS": 1, "SLURM_PROCID": 0}, OWN_NAME, [], id="one task"),
         pytest.param(STEP | {"SLURM_PTY_PORT": 4000}, "memcreep-slurm-81.3", [5], id="srun from a shell"),
         pytest.param(STEP | TORCHRUN, "memcreep-slurm-81.3", [6], id="torchrun under srun"),

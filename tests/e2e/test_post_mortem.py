@@ -109,6 +109,17 @@ def test_the_committed_recording_opens():
     assert result["notices"] == []
 
 
+@pytest.mark.parametrize("version", [1])
+def test_the_committed_recording_of_a_container_that_was_killed_whole_opens(version):
+    execute("tar", "-xf", FIXTURE.with_name(f"killed-v{version}.tar.xz"))
+    result = report("recording")
+    assert (result["verdict"], result["ending"]["kind"], len(floors(result))) == ("growing", "signalled", 7)
+    assert result["findings"][0]["site"]["source"].endswith("# grows")
+    # Only the ledger that was left behind has this block, and nobody was left to quote its line.
+    (last,) = [holder for holder in result["ending"]["held"]["holders"] if holder["site"]["line"] == 8]
+    assert last["bytes"] > 20 * MIB and last["site"]["source"] is None
+
+
 def test_a_cut_or_damaged_journal_says_so():
     shutil.copytree(FIXTURE, "copy")
     journal = max(Path("copy").glob("*.journal"), key=lambda path: path.stat().st_size)

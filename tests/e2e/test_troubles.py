@@ -8,7 +8,22 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import MEMCREEP, PYTHON, SHIM, TIMEOUT, collectors, environment, execute, report, script, wait_until
+from harness import (
+    LEAK,
+    MEMCREEP,
+    PYTHON,
+    SHIM,
+    TIMEOUT,
+    assert_blames,
+    collectors,
+    environment,
+    execute,
+    notices,
+    report,
+    script,
+    training,
+    wait_until,
+)
 from hosts import DIRECTORY
 
 PREFIXES = {
@@ -47,10 +62,6 @@ def messages(stderr):
     return [line for line in stderr.splitlines() if line.startswith("memcreep:") and "memcreep: warning" not in line]
 
 
-def notices(result):
-    return " ".join(result["notices"])
-
-
 def train_through(prefix, mishap):
     """Calls `mishap` in mid-run. Returns the job's one message."""
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
@@ -81,6 +92,32 @@ def test_a_disk_that_fills(prefix):
     assert "disk is full" in message
     result = json.loads(Path("report.json").read_text())
     assert any(word in notices(result) for word in ["disk was full", "could not be written"]), result["notices"]
+
+
+@both_ways
+def test_recording_resumes_after_a_disk_was_full(prefix):
+    # The leak's stack is first met, and does not fit, while the disk is full.
+    step = f"""
+        if epoch == 3:
+            exec({FILL_DISK!r})
+        if epoch == 4:  # Their long command lines do not fit in the journal's last page.
+            kept += [subprocess.Popen(["sleep", "0.5", *["0"] * 500]) for _ in range(8)]
+        if epoch == 6:
+            os.remove("disk/filler")
+        if epoch >= 3:
+            exec(compile("\\n" * epoch * 500 + "bytes(MIB)\\n" * 500, "<new lines>", "exec"))
+            {LEAK}
+    """
+    job = training(step, epochs=20)
+    commands = '"$@" && "$0" report disk/recording --format json -o report.json'
+    on_small_disk(commands, MEMCREEP, *prefix("disk/recording"), PYTHON, job)
+    result = json.loads(Path("report.json").read_text())
+    assert_blames(result, job)
+    assert result["findings"][0]["site"]["source"] == LEAK
+    assert [epoch["number"] for epoch in result["epochs"] if epoch["floor"]] == list(range(1, 20))
+    assert "could not be written between" in notices(result)
+    assert "later readings are missing" not in notices(result)
+    assert result["ending"]["status"] == 0
 
 
 @both_ways

@@ -40,7 +40,12 @@ Remarks RunTrial(const Words& command) {
   }
   const absl::StatusOr<Recording> trial = LoadRecording({&launched->recording, 1});
   if (!trial.ok()) return {{kUnseen, "trial", std::string(trial.status().message())}};
-  return ExamineTrial(*trial, IsPython(command[0]) ? command[0] : "");
+  Remarks remarks = ExamineTrial(*trial, IsPython(command[0]) ? command[0] : "");
+  const std::string listing = directory + "/libraries";
+  if (IsPython(command[0]) &&
+      LaunchJob({.command = {command[0], "-c", kPythonLibraries, listing}, .output = listing + "-trial"}).ok())
+    AppendRemarks(remarks, ExamineLibraries(ReadFile(listing).value_or("")));
+  return remarks;
 }
 
 // The options that a Python's own command line starts with, as far as they matter here.

@@ -24,9 +24,9 @@ int EndAs(int wait_status) {
   return 128 + signal;
 }
 
-void PrintSummary(const Launched& launched, const Question& question) {
+void PrintSummary(const Launched& launched) {
   std::signal(SIGPIPE, SIG_IGN);
-  const absl::StatusOr<Report> report = ReadReport({launched.recording}, question);
+  const absl::StatusOr<Report> report = ReadReport({launched.recording});
   // With the directory gone, the shim has said so already.
   if (report.ok()) WriteAll(STDERR_FILENO, "\n" + RenderSummary(*report, StyleFor(STDERR_FILENO)));
 }
@@ -43,7 +43,7 @@ int Run(const LaunchOptions& options) {
     return absl::IsNotFound(launched.status()) ? 127 : absl::IsPermissionDenied(launched.status()) ? 126 : status;
   }
   try {
-    if (launched->is_last) PrintSummary(*launched, {options.limit_bytes});
+    if (launched->is_last) PrintSummary(*launched);
   } catch (const std::exception& error) {
     Fail(error.what());
   }

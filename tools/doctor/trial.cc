@@ -1,8 +1,12 @@
 #include "tools/doctor/trial.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 
-#include "core/ledger/layout.h"
+#include "absl/strings/str_split.h"
+#include "core/ledger/text.h"
+#include "core/symbolize/bundled_allocator.h"
 
 namespace memcreep {
 namespace {
@@ -24,6 +28,22 @@ Remark ExaminePythonTrial(const Recording& trial, uint32_t troubles, const std::
 }
 
 }  // namespace
+
+Remarks ExamineLibraries(const std::string& listing) {
+  Remarks remarks;
+  for (const std::string& path : std::vector<std::string>(absl::StrSplit(listing, '\n', absl::SkipEmpty()))) {
+    const std::optional<BundledAllocator> allocator =
+        FindBundledAllocator(ElfFile(OpenAt(AT_FDCWD, path.c_str())), path);
+    if (!allocator) continue;
+    const std::string name(ledger::BaseName(path));
+    remarks.push_back(
+        allocator->slots.empty()
+            ? Remark{kPartly, "bundled",
+                     name + " has its own allocator, which cannot be sampled. Its growth is seen, but not the line."}
+            : Remark{kSeen, "bundled", name + " has its own allocator, whose blocks are sampled too."});
+  }
+  return remarks;
+}
 
 Remarks ExamineTrial(const Recording& trial, const std::string& python) {
   bool sampled = false;

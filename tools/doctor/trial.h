@@ -9,6 +9,19 @@ namespace memcreep {
 // For `python -c`. It ends without freeing, so that its block's stack is in the recording.
 inline constexpr const char* kPythonTrial = "import posix; kept = b'x' * (64 << 20); posix._exit(0)";
 
+// For `python -c`, with a file's name as its argument. Lists there the libraries that are known to bring an allocator,
+// and loads none of them.
+inline constexpr const char* kPythonLibraries = R"(
+import sys
+sys.path = [top for top in sys.path if top]
+import glob, os
+names = "pyarrow/libarrow.so.*", "../../libarrow.so.*", "polars/polars.*.so", "_polars_runtime*/*.so"
+found = {os.path.realpath(path) for top in sys.path for name in names for path in glob.glob(glob.escape(top) + "/" + name)}
+with open(sys.argv[1], "wb") as listing:
+    listing.write(b"\n".join(map(os.fsencode, sorted(found))))
+)";
+Remarks ExamineLibraries(const std::string& listing);
+
 // `python` names the interpreter that ran kPythonTrial, or is empty if the trial was some other program.
 Remarks ExamineTrial(const Recording& trial, const std::string& python);
 

@@ -11,20 +11,15 @@
 
 namespace memcreep {
 
-EarlyWarning::EarlyWarning(std::filesystem::path recording, bool enabled, std::optional<int64_t> limit_bytes)
-    : recording_(std::move(recording)),
-      enabled_(enabled),
-      question_{limit_bytes},
-      started_ns_(MonotonicNs()),
-      next_ns_(started_ns_ + 2 * kSecond) {}
+EarlyWarning::EarlyWarning(const MovablePath& recording, bool enabled)
+    : recording_(recording), enabled_(enabled), started_ns_(MonotonicNs()), next_ns_(started_ns_ + 2 * kSecond) {}
 
 int64_t EarlyWarning::Poll() {
   if (!enabled_) return 3600 * kSecond;
   if (MonotonicNs() >= next_ns_) {
     const int64_t cpu_before = OwnCpuNs();
     std::optional<std::string> warning;
-    if (const absl::StatusOr<Report> report = PeekReport(recording_, question_); report.ok())
-      warning = WarningFor(*report);
+    if (const absl::StatusOr<Report> report = PeekReport(recording_.Now()); report.ok()) warning = WarningFor(*report);
     mi_collect(true);
     if (warning) {
       enabled_ = false;

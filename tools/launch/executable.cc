@@ -1,12 +1,11 @@
 #include "tools/launch/executable.h"
 
 #include <fcntl.h>
-#include <gelf.h>
 
-#include <memory>
+#include <algorithm>
 
 #include "absl/strings/str_split.h"
-#include "core/base/system.h"
+#include "core/symbolize/elf_file.h"
 
 namespace memcreep {
 
@@ -28,15 +27,8 @@ absl::StatusOr<std::filesystem::path> FindExecutable(const std::string& name) {
 }
 
 bool IsStaticallyLinked(const std::filesystem::path& path) {
-  const UniqueFd fd = OpenAt(AT_FDCWD, path.c_str());
-  elf_version(EV_CURRENT);
-  const std::unique_ptr<Elf, decltype(&elf_end)> elf(elf_begin(fd.get(), ELF_C_READ, nullptr), &elf_end);
-  size_t count = 0;
-  if (!elf || elf_kind(elf.get()) != ELF_K_ELF || elf_getphdrnum(elf.get(), &count) != 0) return false;
-  for (int i = 0; i < static_cast<int>(count); ++i) {
-    GElf_Phdr segment;
-    if (gelf_getphdr(elf.get(), i, &segment) != nullptr && segment.p_type == PT_INTERP) return false;
-  }
+  const std::vector<Elf64_Phdr> segments = ElfFile(OpenAt(AT_FDCWD, path.c_str())).Segments();
+  if (segments.empty() || std::ranges::count(segments, PT_INTERP, &Elf64_Phdr::p_type) != 0) return false;
   // The loader itself has no loader either.
   return !path.filename().string().starts_with("ld-");
 }

@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "core/collect/limits.h"
+#include "core/kernel/limits.h"
 #include "core/ledger/election.h"
 #include "core/recording/journal.h"
 #include "core/recording/load.h"
@@ -107,13 +107,11 @@ int AwaitJob(pid_t job, SignalRelay& relay, EarlyWarning& warning) {
 // A limit on the size of files must not kill `run`, which would lose the job's status.
 class LaunchJournal {
  public:
-  explicit LaunchJournal(const fs::path& recording) : previous_(std::signal(SIGXFSZ, SIG_IGN)) {
-    const journal::Host host = DescribeHost();
-    writer_ =
-        JournalWriter::Create(recording / absl::StrCat(host.key(), "-run-", getpid(), "-",
-                                                       host.wall_ns() / kMillisecond, std::string(kJournalSuffix)),
-                              host);
-  }
+  explicit LaunchJournal(const ledger::Place& place)
+      : previous_(std::signal(SIGXFSZ, SIG_IGN)),
+        writer_(absl::StrCat(place.output.c_str(), "/", ledger::HostKey().c_str(), "-run-", getpid(), "-",
+                             WallNs() / kMillisecond, std::string(kJournalSuffix)),
+                DescribeHost(ledger::HostKeyOfLedgers(place.ledgers.view()))) {}
 
   void RestoreInChild() const { std::signal(SIGXFSZ, previous_); }
 
@@ -121,14 +119,14 @@ class LaunchJournal {
   void Append(const journal::Launch& launch) {
     journal::Record record;
     *record.mutable_launch() = launch;
-    *record.add_limits() = ReadLimits(getpid());
+    *record.add_limits() = ReadLimits();
     record.mutable_limits(0)->set_time_ns(MonotonicNs());
-    if (writer_.ok()) writer_->Append(record);
+    writer_.Append(record);
   }
 
  private:
   sighandler_t previous_;
-  absl::StatusOr<JournalWriter> writer_;
+  JournalWriter writer_;
 };
 
 absl::Status ClaimRecording(const LaunchOptions& options, ledger::Place& place) {
@@ -163,6 +161,7 @@ absl::StatusOr<Launched> LaunchJob(const LaunchOptions& options) {
               << Printable(place.output.view()) << "\n";
   journal::Launch launch;
   launch.set_command(absl::StrJoin(options.command, " ").substr(0, 1024));
+  launch.set_limit_bytes(options.limit_bytes.value_or(0));
   launch.set_is_static(IsStaticallyLinked(*executable));
   if (launch.is_static()) {
     std::cerr << "memcreep: " << Printable(executable->string())
@@ -170,14 +169,16 @@ absl::StatusOr<Launched> LaunchJob(const LaunchOptions& options) {
               << "Link it dynamically to see which line allocates.\n";
   }
 
-  Launched launched{.recording = place.output.c_str()};
+  Launched launched;
+  const MovablePath recording(place.output.c_str());
+  const MovablePath ledgers(place.ledgers.c_str());
   // Ranks that end together would each take themselves for the last, so the one that deletes this file is.
-  const fs::path summary_due = launched.recording / "summary-due";
-  mknod(summary_due.c_str(), S_IFREG | 0600, 0);
+  constexpr const char* kSummaryDue = "summary-due";
+  mknod((recording.Now() / kSummaryDue).c_str(), S_IFREG | 0600, 0);
   {
     SignalRelay relay;
     Hold hold(place);
-    LaunchJournal journal(launched.recording);
+    LaunchJournal journal(place);
     ledger::EnsureCollector(CommandPath().c_str(), place);
     const pid_t job = fork();
     if (job < 0) return ErrnoError("cannot start the job");
@@ -192,7 +193,7 @@ absl::StatusOr<Launched> LaunchJob(const LaunchOptions& options) {
     if (!options.keep_descriptors) CloseInheritedDescriptors();
     launch.set_pid(job);
     journal.Append(launch);
-    EarlyWarning warning(launched.recording, options.warn_early && ledger::Rank() <= 0, options.limit_bytes);
+    EarlyWarning warning(recording, options.warn_early && ledger::Rank() <= 0);
     launched.wait_status = AwaitJob(job, relay, warning);
     launch.set_ended_ns(MonotonicNs());
     if (WIFEXITED(launched.wait_status)) launch.set_status(WEXITSTATUS(launched.wait_status));
@@ -200,7 +201,9 @@ absl::StatusOr<Launched> LaunchJob(const LaunchOptions& options) {
     journal.Append(launch);
     hold.Release();
   }
-  launched.is_last = !OthersHold(place.ledgers.c_str()) && (unlink(summary_due.c_str()) == 0 || ledger::Rank() < 0);
+  launched.recording = recording.Now();
+  launched.is_last =
+      !OthersHold(ledgers.Now()) && (unlink((launched.recording / kSummaryDue).c_str()) == 0 || ledger::Rank() < 0);
   if (launched.is_last) AwaitCollector(launched.recording, 5 * kSecond);
   return launched;
 }

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "core/collect/process_tree.h"
 #include "tools/launch/descriptors.h"
 
 namespace memcreep {
@@ -32,7 +33,7 @@ bool IsInForeground() {
 [[noreturn]] void BeWitness(int socket) {
   CloseInheritedDescriptors();
   if (socket != STDERR_FILENO) close(STDERR_FILENO);
-  prctl(PR_SET_NAME, "signal-witness");
+  prctl(PR_SET_NAME, kWitnessName);
   for (int signal = 0; read(socket, &signal, sizeof signal) > 0;) {
     const bool saw = TakePending(signal);
     send(socket, &saw, sizeof saw, MSG_NOSIGNAL);

@@ -43,7 +43,8 @@ Json ToJson(const Frame& frame) {
           {"module", OrNull(frame.module)},
           {"inlined", frame.is_inlined},
           {"own", frame.is_own},
-          {"source", OrNull(std::string(absl::StripAsciiWhitespace(std::string(frame.source_line()))))}};
+          {"source", OrNull(std::string(absl::StripAsciiWhitespace(std::string(frame.source_line()))))},
+          {"source_changed", frame.has_changed}};
 }
 
 Json ToJson(const Accounts& accounts) {

@@ -61,7 +61,8 @@ std::string Findings(const Report& report, Style style, bool in_full) {
               finding.is_growing || finding.cause == Cause::kOversubscription ? "" : " (not a leak)", "\n");
     if (finding.site) {
       const Frame& site = report.frames[*finding.site];
-      const std::string source(absl::StripAsciiWhitespace(std::string(site.source_line())));
+      const std::string source(site.has_changed ? "(the file has changed since)"
+                                                : absl::StripAsciiWhitespace(std::string(site.source_line())));
       StrAppend(&text, std::string(kIndent), style.Cyan(Printable(PlacePhrase(site, report))),
                 source.empty() ? "" : "     ", Printable(source), "\n");
     }

@@ -80,6 +80,18 @@ TEST_CASE_METHOD(MadeUpJob, "a kill is confirmed when the kill counter rises wit
   CHECK(report.forecast.fits == false);
 }
 
+TEST_CASE_METHOD(MadeUpJob, "memory.high is mentioned only if the job went over it") {
+  const uint64_t later_events = GENERATE(7, 30);
+  for (const uint64_t events : {uint64_t{7}, later_events}) {
+    RunEpochs(2, 200, 0);
+    journal::Limits& limits = ReadLimits(1000, 0);
+    limits.set_high_bytes(300 * kMiB);
+    limits.set_high_events(events);
+  }
+  const auto mentions = [](const std::string& notice) { return notice.find("memory.high of 300 MiB") != notice.npos; };
+  CHECK(std::ranges::any_of(End(0).notices, mentions) == (later_events > 7));
+}
+
 TEST_CASE_METHOD(MadeUpJob, "a kill near the limit is likely, whatever other limit is asked about") {
   RunEpochs(2, 850, 0);
   const Report report = End(SIGKILL, {.limit_bytes = GENERATE(std::optional<int64_t>(), 4000 * kMiB)});
@@ -96,6 +108,11 @@ TEST_CASE_METHOD(MadeUpJob, "other kills are not blamed on memory") {
   SECTION("the higher counter is another cgroup's") {
     RunEpochs(7, 200, 0);
     ReadLimits(64000, 5);
+  }
+  SECTION("the counter is the whole machine's, as older releases recorded it") {
+    ReadLimits(64000, 5).set_source("machine");
+    RunEpochs(2, 200, 0);
+    ReadLimits(64000, 6).set_source("machine");
   }
   SECTION("the signal is not the kernel's") {
     RunEpochs(7, 850, 0);

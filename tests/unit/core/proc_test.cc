@@ -1,12 +1,11 @@
-#include "core/collect/proc.h"
+#include "core/kernel/proc.h"
 
-#include <fcntl.h>
 #include <sys/sysmacros.h>
 
 #include <catch2/catch.hpp>
 #include <fstream>
 
-#include "core/collect/address_space.h"
+#include "core/kernel/address_space.h"
 
 namespace proc = memcreep::proc;
 
@@ -19,7 +18,7 @@ class ProcessFixture {
   ~ProcessFixture() { std::filesystem::remove_all(path_); }
 
   void Write(const char* name, std::string_view content) const { std::ofstream(path_ / name) << content; }
-  memcreep::UniqueFd Open() const { return memcreep::OpenAt(AT_FDCWD, path_.c_str(), O_DIRECTORY); }
+  memcreep::AddressSpace Read() const { return {memcreep::RealKernel(), path_}; }
 
  private:
   std::filesystem::path path_ = std::filesystem::temp_directory_path() / ("proc-fixture-" + std::to_string(getpid()));
@@ -49,9 +48,9 @@ TEST_CASE("a process that vanishes gives nothing, not zeroes") {
   CHECK_FALSE(proc::ParseStat("42 (python) S 7 42"));
   CHECK_FALSE(proc::ParseStatus("Name:\tVmRSS: 5\nState:\tZ (zombie)\nThreads:\t1\n"));
   const ProcessFixture gone;
-  const memcreep::AddressSpace space(gone.Open().get());
+  const memcreep::AddressSpace space = gone.Read();
   CHECK(space.areas().empty());
-  CHECK_FALSE(space.was_refused());
+  CHECK(space.error() == ENOENT);
 }
 
 TEST_CASE("status is read with or without the fields of newer kernels") {
@@ -89,13 +88,13 @@ TEST_CASE("an area that grew while smaps was read counts once") {
 TEST_CASE("pagemap says which half is resident, and without it the area's share stands in") {
   const ProcessFixture process;
   process.Write("smaps", kHalfResident);
-  CHECK(memcreep::AddressSpace(process.Open().get()).Resident({0x10000, 0x50000}) == 128 << 10);
+  CHECK(process.Read().Resident({0x10000, 0x50000}) == 128 << 10);
 
   std::vector<uint64_t> entries(0x90);
   std::fill_n(entries.begin() + 0x10, 48, uint64_t{1} << 63 | uint64_t{1} << 56);
   std::fill_n(entries.begin() + 0x40, 16, uint64_t{1} << 62);
   process.Write("pagemap", {reinterpret_cast<const char*>(entries.data()), entries.size() * 8});
-  const memcreep::AddressSpace space(process.Open().get());
+  const memcreep::AddressSpace space = process.Read();
   CHECK(space.Resident({0x10000, 0x50000}) == 256 << 10);
   CHECK(space.Resident({0x50000, 0x90000}) == 0);
   CHECK(space.pages().Count(0x10800, 0x90000).value().exclusive == (192 << 10) - 0x800);
@@ -108,7 +107,7 @@ TEST_CASE("glibc's pools are the heap and the aligned arenas, not any other mapp
       "01000000-01100000 rw-p 0 00:00 0 [heap]\n04000000-04100000 rw-p 0 00:00 0\n04100000-08000000 ---p 0 00:00 0\n"
       "0c000000-10000000 rw-p 0 00:00 0\nVmFlags: nr\n14000000-18000000 rw-p 0 00:00 0\n");
   std::vector<uint64_t> begins;
-  for (const auto& pool : memcreep::AddressSpace(process.Open().get()).GlibcPools()) begins.push_back(pool.begin);
+  for (const auto& pool : process.Read().GlibcPools()) begins.push_back(pool.begin);
   CHECK(begins == std::vector<uint64_t>{0x1000000, 0x4000000, 0xc000000});
 }
 

@@ -1,4 +1,4 @@
-#include "core/collect/proc.h"
+#include "core/kernel/proc.h"
 
 #include <sys/sysmacros.h>
 
@@ -78,8 +78,12 @@ void ParseAreaField(std::string_view line, Area& area) {
     area.swap = Take(line) * 1024;
   } else if (is("SwapPss:")) {
     area.swap_pss = Take(line) * 1024;
+  } else if (is("LazyFree:")) {
+    area.lazy_free = Take(line) * 1024;
   } else if (is("VmFlags:")) {
-    area.no_reserve = line.find(" nr") != std::string_view::npos;
+    const auto has = [&](std::string_view flag) { return line.find(flag) != std::string_view::npos; };
+    area.no_reserve = has(" nr");
+    area.locked = has(" lo");
   }
 }
 
@@ -104,7 +108,16 @@ std::optional<Status> ParseStatus(std::string_view text) {
                 field("VmSwap:"),
                 field("VmPTE:"),
                 field("VmHWM:"),
+                field("VmLck:"),
                 static_cast<uint32_t>(field("Threads:"))};
+}
+
+std::vector<uint32_t> ParsePids(std::string_view status) {
+  constexpr std::string_view kKey = "\nNSpid:";
+  std::string_view rest = After(After(status, status.find(kKey)), kKey.size());
+  std::vector<uint32_t> pids;
+  for (std::string_view line = TakeLine(rest); !line.empty();) pids.push_back(static_cast<uint32_t>(Take(line)));
+  return pids;
 }
 
 std::optional<Stat> ParseStat(std::string_view text) {
@@ -119,9 +132,20 @@ std::optional<Stat> ParseStat(std::string_view text) {
   };
   constexpr int64_t kForkedWithoutExec = 0x40;  // PF_FORKNOEXEC
   // A main thread that has exited is a zombie too, while its process lives on.
-  const bool ended = (words[0] == "Z" || words[0] == "X") && field(20) <= 1;
-  return Stat{ended, (field(9) & kForkedWithoutExec) != 0, static_cast<uint32_t>(field(4)),
-              static_cast<uint64_t>(field(22)), static_cast<int>(field(52))};
+  const bool is_zombie = words[0] == "Z" || words[0] == "X";
+  Stat stat{is_zombie && field(20) <= 1, (field(9) & kForkedWithoutExec) != 0, static_cast<uint32_t>(field(4)),
+            static_cast<uint64_t>(field(22)), static_cast<int>(field(52))};
+  stat.name = After(text.substr(0, name_end), text.find('(') + 1);
+  stat.has_lost_leader = is_zombie && !stat.ended;
+  stat.image = ledger::MixText(stat.forked ? 1 : 0, stat.name);
+  // Where the code, the stack and the environment lie.
+  for (const size_t number : {26, 27, 28, 50}) stat.image = ledger::Mix(stat.image, field(number));
+  return stat;
+}
+
+uint64_t Area::lazy_pss() const {
+  if (lazy_free == 0 || anonymous == 0) return 0;
+  return static_cast<uint64_t>(static_cast<__uint128_t>(anon_pss()) * std::min(lazy_free, anonymous) / anonymous);
 }
 
 uint64_t Area::anon_pss() const {

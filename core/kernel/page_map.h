@@ -1,7 +1,7 @@
 // Asks /proc/PID/pagemap which pages of a range are resident, and which of those the process shares with nobody.
 #pragma once
 
-#include "core/base/system.h"
+#include "core/kernel/kernel.h"
 
 namespace memcreep {
 
@@ -12,7 +12,7 @@ class PageMap {
     uint64_t exclusive = 0;
   };
 
-  explicit PageMap(int process_directory) : fd_(OpenAt(process_directory, "pagemap")) {}
+  PageMap(const Kernel& kernel, const std::string& process) : fd_(kernel.Open(process + "/pagemap")) {}
 
   // A range over 256 MiB is estimated from evenly spaced windows. Nothing if the file may not be read.
   std::optional<Bytes> Count(uint64_t begin, uint64_t end) const;

@@ -1,4 +1,4 @@
-#include "core/collect/page_map.h"
+#include "core/kernel/page_map.h"
 
 #include <algorithm>
 #include <array>

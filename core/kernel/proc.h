@@ -2,6 +2,7 @@
 // lacks reads as 0.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -15,10 +16,16 @@ std::optional<uint64_t> Field(std::string_view text, std::string_view key);
 
 struct Status {
   uint64_t anon_kib = 0, file_kib = 0, shmem_kib = 0, swap_kib = 0, page_tables_kib = 0, high_water_kib = 0;
+  uint64_t locked_kib = 0;  // Address space, resident or not.
   uint32_t threads = 0;
 };
 // Nothing for a process that has given up its memory: it is exiting, or a zombie.
 std::optional<Status> ParseStatus(std::string_view text);
+
+// The process's pid in each namespace, from that of /proc inwards. Empty before Linux 4.1.
+std::vector<uint32_t> ParsePids(std::string_view status);
+
+inline constexpr uint64_t kTickNs = 10'000'000;  // USER_HZ is 100 on every processor that memcreep runs on.
 
 struct Stat {
   bool ended = false;
@@ -26,6 +33,9 @@ struct Stat {
   uint32_t parent = 0;
   uint64_t start_ticks = 0;
   int wait_status = 0;  // For a zombie.
+  std::string name;
+  bool has_lost_leader = false;  // Its first thread has ended, and the others go on.
+  uint64_t image = 0;            // A hash of what exec changes.
 };
 std::optional<Stat> ParseStat(std::string_view text);
 
@@ -33,14 +43,17 @@ std::optional<Stat> ParseStat(std::string_view text);
 struct Area {
   uint64_t begin = 0, end = 0;
   bool writable = false, executable = false, shared = false, inaccessible = false, no_reserve = false;
+  bool locked = false;
   uint64_t offset = 0;
   uint64_t device = 0, inode = 0;
   std::string_view name;  // Points into the parsed text.
   uint64_t rss = 0, pss = 0, anonymous = 0, swap = 0, swap_pss = 0, private_dirty = 0;
   std::optional<uint64_t> pss_dirty;
+  uint64_t lazy_free = 0;  // Under MADV_FREE. The kernel counts it as anonymous, and takes it whenever it likes.
 
   uint64_t size() const { return end - begin; }
-  uint64_t anon_resident() const { return anonymous + swap; }
+  uint64_t anon_resident() const { return anonymous - std::min(lazy_free, anonymous) + swap; }
+  uint64_t lazy_pss() const;
   // smaps does not split Pss by kind. That matters only for a private file mapping that has been written to.
   uint64_t anon_pss() const;
 };

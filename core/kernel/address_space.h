@@ -3,8 +3,8 @@
 
 #include <span>
 
-#include "core/collect/page_map.h"
-#include "core/collect/proc.h"
+#include "core/kernel/page_map.h"
+#include "core/kernel/proc.h"
 
 namespace memcreep {
 
@@ -14,26 +14,38 @@ struct Span {
 
 class AddressSpace {
  public:
-  explicit AddressSpace(int process_directory);
+  // `process` is its directory in /proc.
+  AddressSpace(const Kernel& kernel, const std::string& process);
   AddressSpace(const AddressSpace&) = delete;
   AddressSpace& operator=(const AddressSpace&) = delete;
 
   // Empty if the process has gone, or may not be read.
   const std::vector<proc::Area>& areas() const { return areas_; }
   const PageMap& pages() const { return pages_; }
-  bool was_refused() const { return refused_; }
+  int error() const { return error_; }  // The errno, if they could not be read.
+
+  // gVisor gives each page's whole size as its Pss. On Linux some page is always shared, if only libc's or the
+  // ledger's.
+  bool DividesSharedPages() const;
 
   // The anonymous bytes of a range that are present or swapped. pagemap is asked only where smaps cannot tell.
   uint64_t Resident(Span range) const;
+
+  // The same for ranges that an allocator may have given back with MADV_FREE. Neither file says which pages those are,
+  // so an area's are taken off the ranges in it, in proportion.
+  std::vector<uint64_t> ResidentOfPools(std::span<const Span> pools) const;
 
   // Where glibc keeps its blocks: [heap] and the threads' arenas. Large blocks that it maps singly are not included.
   std::vector<Span> GlibcPools() const;
 
  private:
+  std::span<const proc::Area> AreasIn(Span range) const;
+  uint64_t Present(const proc::Area& area, Span range) const;
+
   std::string smaps_;
   std::vector<proc::Area> areas_;
   PageMap pages_;
-  bool refused_ = false;
+  int error_ = 0;
 };
 
 }  // namespace memcreep

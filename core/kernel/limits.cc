@@ -1,11 +1,8 @@
-#include "core/collect/limits.h"
-
-#include <sys/statvfs.h>
+#include "core/kernel/limits.h"
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "core/base/system.h"
-#include "core/collect/proc.h"
+#include "core/kernel/proc.h"
 #include "core/ledger/text.h"
 
 namespace memcreep {
@@ -15,11 +12,11 @@ namespace fs = std::filesystem;
 
 constexpr uint64_t kUnlimited = uint64_t{1} << 62;
 
-std::string Read(const fs::path& path) { return ReadFile(path).value_or(""); }
+std::string Read(const Kernel& kernel, const fs::path& path) { return kernel.Read(path).value_or(""); }
 
 // "max" in v2, and -1 or a huge number in v1, mean no limit.
-uint64_t ReadLimit(const fs::path& path) {
-  return std::min(static_cast<uint64_t>(ledger::LeadingNumber(Read(path), -1)), kUnlimited);
+uint64_t ReadLimit(const Kernel& kernel, const fs::path& path) {
+  return std::min(static_cast<uint64_t>(ledger::LeadingNumber(Read(kernel, path), -1)), kUnlimited);
 }
 
 bool Lists(const std::string& list, std::string_view name) {
@@ -32,7 +29,7 @@ struct Hierarchy {
 };
 
 Hierarchy FindHierarchy(std::string_view controller, const std::string& memberships,
-                        const std::vector<proc::Mount>& mounts, const fs::path& root) {
+                        const std::vector<proc::Mount>& mounts) {
   Hierarchy hierarchy;
   std::optional<std::string> group;
   // On a hybrid system, a controller that v1 has is not in v2.
@@ -48,7 +45,7 @@ Hierarchy FindHierarchy(std::string_view controller, const std::string& membersh
       continue;
     // A container sees the host's name for its group, but has only that group mounted.
     const fs::path inside = fs::path(*group).lexically_relative(mount.root);
-    hierarchy.groups = {root / fs::path(mount.point).relative_path()};
+    hierarchy.groups = {mount.point};
     if (inside.empty() || *inside.begin() == "..") continue;
     for (const fs::path& part : inside) {
       if (part != ".") hierarchy.groups.insert(hierarchy.groups.begin(), hierarchy.groups.front() / part);
@@ -68,38 +65,57 @@ void Tighten(uint64_t memory, const std::string& stat, bool v2, journal::Limits&
   }
 }
 
-void ApplyMemoryGroups(const Hierarchy& hierarchy, journal::Limits& limits) {
+// The counter of the group that the process is charged to. That is the job's if the process is right in it, or if it
+// is part of something that was given a limit. Otherwise it is a slice of the machine, or the machine itself.
+void ReadKillCounter(const Kernel& kernel, const Hierarchy& hierarchy, journal::Limits& limits) {
+  for (const fs::path& group : hierarchy.groups) {
+    const auto kills =
+        proc::Field(Read(kernel, group / (hierarchy.is_v2 ? "memory.events" : "memory.oom_control")), "oom_kill ");
+    if (!kills) continue;
+    // Only the root of v1 has this file. That of v2 has no counter.
+    const bool is_root = kernel.Stat(group / "release_agent").has_value();
+    if (!is_root && (&group == hierarchy.groups.data() || limits.source() == "cgroup")) {
+      limits.set_oom_kills(*kills);
+      limits.set_kills_are_own(true);
+    }
+    return;
+  }
+}
+
+void ApplyMemoryGroups(const Kernel& kernel, const Hierarchy& hierarchy, journal::Limits& limits) {
   const bool v2 = hierarchy.is_v2;
   uint64_t with_swap = kUnlimited;
   for (const fs::path& group : hierarchy.groups) {
-    const uint64_t memory = ReadLimit(group / (v2 ? "memory.max" : "memory.limit_in_bytes"));
+    const uint64_t memory = ReadLimit(kernel, group / (v2 ? "memory.max" : "memory.limit_in_bytes"));
     if (v2) {
-      limits.set_swap_bytes(std::min(limits.swap_bytes(), ReadLimit(group / "memory.swap.max")));
+      limits.set_swap_bytes(std::min(limits.swap_bytes(), ReadLimit(kernel, group / "memory.swap.max")));
     } else {
-      with_swap = std::min(with_swap, ReadLimit(group / "memory.memsw.limit_in_bytes"));
+      with_swap = std::min(with_swap, ReadLimit(kernel, group / "memory.memsw.limit_in_bytes"));
     }
-    if (!limits.has_oom_kills()) {
-      const auto kills = proc::Field(Read(group / (v2 ? "memory.events" : "memory.oom_control")), "oom_kill ");
-      if (kills) limits.set_oom_kills(*kills);
+    if (const uint64_t high = v2 ? ReadLimit(kernel, group / "memory.high") : kUnlimited;
+        high != kUnlimited && (limits.high_bytes() == 0 || high < limits.high_bytes())) {
+      limits.set_high_bytes(high);
+      limits.set_high_events(proc::Field(Read(kernel, group / "memory.events"), "high ").value_or(0));
     }
-    if (memory != kUnlimited) Tighten(memory, Read(group / "memory.stat"), v2, limits);
+    if (memory != kUnlimited) Tighten(memory, Read(kernel, group / "memory.stat"), v2, limits);
   }
   if (!v2 && !hierarchy.groups.empty()) {
     // A v1 container sees its hidden ancestors' limits only here.
-    const std::string stat = Read(hierarchy.groups[0] / "memory.stat");
+    const std::string stat = Read(kernel, hierarchy.groups[0] / "memory.stat");
     Tighten(proc::Field(stat, "hierarchical_memory_limit ").value_or(kUnlimited), stat, v2, limits);
     with_swap = std::min(with_swap, proc::Field(stat, "hierarchical_memsw_limit ").value_or(kUnlimited));
     // At its own limit, a group with a swappiness of 0 is killed rather than swapped.
-    if (limits.source() == "cgroup" && ReadLimit(hierarchy.groups[0] / "memory.swappiness") == 0) with_swap = 0;
+    if (limits.source() == "cgroup" && ReadLimit(kernel, hierarchy.groups[0] / "memory.swappiness") == 0) with_swap = 0;
   }
   limits.set_swap_bytes(std::min(limits.swap_bytes(), with_swap - std::min(with_swap, limits.memory_bytes())));
+  ReadKillCounter(kernel, hierarchy, limits);
 }
 
-void ApplyCpuGroups(const Hierarchy& hierarchy, journal::Limits& limits) {
+void ApplyCpuGroups(const Kernel& kernel, const Hierarchy& hierarchy, journal::Limits& limits) {
   for (const fs::path& group : hierarchy.groups) {
-    const std::string text = hierarchy.is_v2
-                                 ? Read(group / "cpu.max")
-                                 : Read(group / "cpu.cfs_quota_us") + " " + Read(group / "cpu.cfs_period_us");
+    const std::string text =
+        hierarchy.is_v2 ? Read(kernel, group / "cpu.max")
+                        : Read(kernel, group / "cpu.cfs_quota_us") + " " + Read(kernel, group / "cpu.cfs_period_us");
     const auto quota = static_cast<double>(ledger::LeadingNumber(text, -1));
     const auto period = static_cast<double>(ledger::LeadingNumber(ledger::After(text, text.find(' ') + 1), -1));
     if (quota > 0 && period > 0) limits.set_cpus(std::min(limits.cpus(), quota / period));
@@ -108,34 +124,26 @@ void ApplyCpuGroups(const Hierarchy& hierarchy, journal::Limits& limits) {
 
 }  // namespace
 
-journal::Limits ReadLimits(uint32_t pid, const fs::path& root) {
+journal::Limits ReadLimits(const Kernel& kernel, const std::string& process) {
   journal::Limits limits;
-  const std::string machine = Read(root / "proc/meminfo");
+  const std::string machine = Read(kernel, "/proc/meminfo");
   limits.set_source("machine");
   limits.set_memory_bytes(proc::Field(machine, "MemTotal:").value_or(0) * 1024);
   limits.set_swap_bytes(proc::Field(machine, "SwapTotal:").value_or(0) * 1024);
   limits.set_available_bytes(proc::Field(machine, "MemAvailable:").value_or(kUnlimited / 1024) * 1024);
 
-  const fs::path process = root / "proc" / std::to_string(pid);
-  const std::string status = Read(process / "status");
+  const std::string status = Read(kernel, process + "/status");
   constexpr std::string_view kAffinity = "\nCpus_allowed_list:";
   const std::string_view affinity = ledger::After(ledger::After(status, status.find(kAffinity)), kAffinity.size());
   limits.set_cpus(proc::CountCpuList(affinity.substr(0, affinity.find('\n'))));
 
-  const std::string memberships = Read(process / "cgroup");
-  const std::vector<proc::Mount> mounts = proc::ParseMountInfo(Read(root / "proc/self/mountinfo"));
-  ApplyMemoryGroups(FindHierarchy("memory", memberships, mounts, root), limits);
-  ApplyCpuGroups(FindHierarchy("cpu", memberships, mounts, root), limits);
-  // The root cgroup of v2 has no counter of its own.
-  if (const auto kills = limits.has_oom_kills() ? std::nullopt : proc::Field(Read(root / "proc/vmstat"), "oom_kill ")) {
-    limits.set_oom_kills(*kills);
-  }
-
-  struct statvfs shm {};
-  if (statvfs((root / "dev/shm").c_str(), &shm) == 0) {
-    limits.set_shm_bytes(shm.f_blocks * shm.f_frsize);
-    limits.set_shm_free_bytes(shm.f_bavail * shm.f_frsize);
-  }
+  const std::string memberships = Read(kernel, process + "/cgroup");
+  const std::vector<proc::Mount> mounts = proc::ParseMountInfo(Read(kernel, "/proc/self/mountinfo"));
+  ApplyMemoryGroups(kernel, FindHierarchy("memory", memberships, mounts), limits);
+  ApplyCpuGroups(kernel, FindHierarchy("cpu", memberships, mounts), limits);
+  const DiskSpace shm = kernel.SpaceAt("/dev/shm").value_or(DiskSpace{});
+  limits.set_shm_bytes(shm.bytes);
+  limits.set_shm_free_bytes(shm.free_bytes);
   return limits;
 }
 

@@ -1,0 +1,24 @@
+// Writes the collector's journal, and rides out a disk that is full for a while.
+#pragma once
+
+#include "core/recording/journal.h"
+
+namespace memcreep {
+
+class JournalKeeper {
+ public:
+  enum class Fate { kWritten, kWaiting, kDropped };
+
+  // Its files are named `stem` and a suffix.
+  JournalKeeper(const std::filesystem::path& stem, const journal::Host& host);
+
+  // Of a record that is dropped, only the texts, frames and stacks are kept. An empty record is just another attempt.
+  Fate Append(journal::Record record, int64_t now_ns);
+
+ private:
+  JournalWriter writer_;
+  std::filesystem::path unwritten_;
+  std::optional<journal::Gap> gap_;
+};
+
+}  // namespace memcreep

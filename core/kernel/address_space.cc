@@ -1,0 +1,88 @@
+#include "core/kernel/address_space.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <map>
+
+namespace memcreep {
+
+AddressSpace::AddressSpace(const Kernel& kernel, const std::string& process) : pages_(kernel, process) {
+  std::optional<std::string> text = kernel.Read(process + "/smaps");
+  error_ = text ? 0 : errno;
+  if (text) smaps_ = std::move(*text);
+  areas_ = proc::ParseSmaps(smaps_);
+}
+
+bool AddressSpace::DividesSharedPages() const {
+  return std::ranges::any_of(areas_, [](const proc::Area& area) { return area.pss < area.rss; });
+}
+
+std::span<const proc::Area> AddressSpace::AreasIn(Span range) const {
+  const auto first = std::ranges::upper_bound(areas_, range.begin, {}, &proc::Area::end);
+  return {first, std::ranges::lower_bound(first, areas_.end(), range.end, {}, &proc::Area::begin)};
+}
+
+// Pages under MADV_FREE are included.
+uint64_t AddressSpace::Present(const proc::Area& area, Span range) const {
+  const uint64_t begin = std::max(range.begin, area.begin);
+  const uint64_t end = std::min(range.end, area.end);
+  const uint64_t present = area.shared ? 0 : area.anonymous + area.swap;
+  const uint64_t absent = area.size() - std::min(present, area.size());
+  const uint64_t at_most = std::min(present, end - begin);
+  const uint64_t at_least = end - begin - std::min(absent, end - begin);
+  // A block that glibc mapped singly leaves only its header's share of doubt.
+  if (at_most - at_least <= std::min<uint64_t>(8192, (end - begin) / 16)) return at_most;
+  // pagemap also counts the shared zero page as present.
+  if (const auto counted = pages_.Count(begin, end)) return std::clamp(counted->resident, at_least, at_most);
+  return static_cast<uint64_t>(static_cast<__uint128_t>(present) * (end - begin) / area.size());
+}
+
+uint64_t AddressSpace::Resident(Span range) const {
+  uint64_t total = 0;
+  for (const proc::Area& area : AreasIn(range)) total += std::min(Present(area, range), area.anon_resident());
+  return total;
+}
+
+std::vector<uint64_t> AddressSpace::ResidentOfPools(std::span<const Span> pools) const {
+  std::vector<uint64_t> resident(pools.size());
+  std::map<const proc::Area*, std::map<size_t, uint64_t>> partly_freed;
+  for (size_t i = 0; i < pools.size(); ++i) {
+    for (const proc::Area& area : AreasIn(pools[i]))
+      (area.lazy_free != 0 ? partly_freed[&area][i] : resident[i]) += Present(area, pools[i]);
+  }
+  for (const auto& [area, parts] : partly_freed) {
+    uint64_t present = 0;
+    for (const auto& [pool, bytes] : parts) present += bytes;
+    if (present <= area->lazy_free) continue;
+    for (const auto& [pool, bytes] : parts)
+      resident[pool] += static_cast<uint64_t>(static_cast<__uint128_t>(bytes) * (present - area->lazy_free) / present);
+  }
+  return resident;
+}
+
+std::vector<Span> AddressSpace::GlibcPools() const {
+  // An arena's heap is an aligned reservation of this size, made with MAP_NORESERVE and opened up from its start.
+  constexpr uint64_t kHeapBytes = 64 << 20;
+  const auto is_plain = [](const proc::Area& area) {
+    return area.inode == 0 && !area.shared && (area.name.empty() || area.name.starts_with("[anon: glibc"));
+  };
+  std::vector<Span> pools;
+  for (size_t i = 0; i < areas_.size(); ++i) {
+    const proc::Area& first = areas_[i];
+    if (first.name == "[heap]") pools.push_back({first.begin, first.end});
+    if (!is_plain(first) || !first.writable || first.begin % kHeapBytes != 0) continue;
+    size_t last = i;
+    while (areas_[last].end % kHeapBytes != 0 && !areas_[last].inaccessible && last + 1 < areas_.size() &&
+           areas_[last + 1].begin == areas_[last].end && is_plain(areas_[last + 1])) {
+      ++last;
+    }
+    const uint64_t end = areas_[last].end / kHeapBytes * kHeapBytes;
+    if (end > first.begin && (areas_[last].inaccessible || (first.no_reserve && end == areas_[last].end))) {
+      pools.push_back({first.begin, end});
+      i = last;
+    }
+  }
+  return pools;
+}
+
+}  // namespace memcreep

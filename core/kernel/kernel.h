@@ -1,0 +1,52 @@
+// The one seam between memcreep and the kernel's own books: /proc, cgroups, files in memory, and the clocks. Tests
+// override it with a made-up kernel. A call that returns nothing leaves the reason in errno.
+#pragma once
+
+#include "core/base/system.h"
+
+namespace memcreep {
+
+using FileId = std::pair<uint64_t, uint64_t>;  // The device and the inode.
+
+struct FileFacts {
+  FileId id;
+  uint32_t mode = 0;
+  uint32_t links = 0;
+  uint64_t allocated_bytes = 0;
+  int64_t born_ns = 0;  // On the wall clock, or 0 if the file system does not say.
+};
+
+struct DiskSpace {
+  uint64_t bytes = 0, free_bytes = 0;
+};
+
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  virtual int64_t Now() const;  // Monotonic.
+  virtual int64_t WallTime() const;
+  virtual int64_t CpuTime() const;  // Of the calling thread.
+
+  virtual std::optional<std::string> Read(const std::string& path) const;
+  virtual std::optional<std::string> ReadLink(const std::string& path) const;
+  virtual std::vector<std::string> List(const std::string& path) const;
+  virtual UniqueFd Open(const std::string& path) const;
+  // Neither asks a network file system's server, which could hang.
+  virtual std::optional<FileFacts> Stat(const std::string& path) const;
+  virtual std::optional<FileFacts> StatLink(const std::string& path) const;
+  virtual std::optional<DiskSpace> SpaceAt(const std::string& path) const;
+
+  // The mount, listed nowhere, that memfd, System V and shared anonymous memory lie on.
+  virtual uint64_t AnonymousDevice() const;
+  virtual size_t MostDescriptors() const;
+
+  // These need no /proc. A pid is as the caller's own namespace has it.
+  virtual UniqueFd OpenPidfd(uint32_t pid) const;
+  virtual bool IsAlive(uint32_t pid, const UniqueFd& pidfd) const;
+  virtual std::optional<int> RememberedWaitStatus(const UniqueFd& pidfd) const;
+};
+
+const Kernel& RealKernel();
+
+}  // namespace memcreep
