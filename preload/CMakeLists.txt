@@ -4,16 +4,15 @@ set(shim_options -fno-exceptions -fno-rtti -fno-threadsafe-statics -fasynchronou
     -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS)
 
 # The structures, without any hook, so that unit tests can link them.
-add_library(memcreep_shim_parts STATIC
-  counters.cc epoch_line.cc ledger_file.cc live_table.cc mapping_table.cc marks.cc modules.cc os.cc python_frames.cc
-  recording_path.cc  sampler.cc seccomp.cc side_stack.cc stack_table.cc unwind_rule.cc unwinder.cc)
+file(GLOB parts CONFIGURE_DEPENDS os/*.cc tables/*.cc python/*.cc stacks/*.cc epochs/*.cc)
+add_library(memcreep_shim_parts STATIC ${parts} engine/sampler.cc)
 set_target_properties(memcreep_shim_parts PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_options(memcreep_shim_parts PRIVATE ${shim_options})
 target_link_libraries(memcreep_shim_parts PUBLIC PkgConfig::unwind ${CMAKE_DL_LIBS})
 
-add_library(memcreep_shim SHARED
-  collector_link.cc confinement_hooks.cc epoch_hooks.cc malloc_hooks.cc mmap_hooks.cc new_hooks.cc process_hooks.cc
-  file_hooks.cc library_hooks.cc pool_samples.cc python_hooks.cc session.cc start.cc thread_hooks.cc tracker.cc)
+file(GLOB hooks CONFIGURE_DEPENDS hooks/*.cc engine/*.cc)
+list(FILTER hooks EXCLUDE REGEX "sampler.cc")
+add_library(memcreep_shim SHARED ${hooks})
 target_compile_options(memcreep_shim PRIVATE ${shim_options} -fno-builtin-malloc -fno-builtin-free -fno-builtin-realloc)
 # A distribution's libunwind exports _Unwind_* too, so libgcc_s must come first or C++ exceptions would go to the wrong
 # one. With a libunwind that does not, as in the wheel, the job is left to load its own libgcc_s.
@@ -25,7 +24,7 @@ else()
 endif()
 target_link_libraries(memcreep_shim PRIVATE memcreep_shim_parts Threads::Threads)
 target_link_options(memcreep_shim PRIVATE
-  -Wl,--as-needed,-z,now,-z,nodelete,--no-undefined,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  -Wl,--as-needed,-z,now,-z,nodelete,--no-undefined,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/hooks/exports.map)
 # A RUNPATH, unlike an RPATH, would keep the loader from finding the job's own libgcc_s by the job's RPATH.
 target_link_options(memcreep_shim PRIVATE -Wl,--disable-new-dtags)
 set_target_properties(memcreep_shim PROPERTIES

@@ -5,11 +5,11 @@ add_library(memcreep_test_main OBJECT unit/main.cc)
 target_compile_options(memcreep_test_main PRIVATE -O0 -fno-sanitize=all)
 target_link_libraries(memcreep_test_main PUBLIC Catch2::Catch2)
 
-file(GLOB shim_tests CONFIGURE_DEPENDS unit/preload/*.cc)
+file(GLOB_RECURSE shim_tests CONFIGURE_DEPENDS unit/preload/*.cc)
 add_executable(shim_tests ${shim_tests})
 target_link_libraries(shim_tests PRIVATE memcreep_test_main memcreep_shim_parts Threads::Threads)
 
-file(GLOB unit_tests CONFIGURE_DEPENDS unit/core/*.cc unit/tools/*.cc)
+file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS unit/core/*.cc unit/tools/*.cc)
 add_executable(unit_tests ${unit_tests})
 target_compile_options(unit_tests PRIVATE -O0)
 target_compile_definitions(unit_tests PRIVATE MEMCREEP_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")

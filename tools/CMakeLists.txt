@@ -25,13 +25,13 @@ memcreep_add_proto(memcreep_pprof_proto export/profile.proto)
 
 # What needs no command line or process of its own, so that unit tests can link it.
 file(GLOB tool_sources CONFIGURE_DEPENDS */*.cc)
-list(FILTER tool_sources EXCLUDE REGEX "/tools/(commands|launch)/")
-add_library(memcreep_tools STATIC ${tool_sources} open_report.cc progress.cc ${page_template})
+list(FILTER tool_sources EXCLUDE REGEX "/tools/(commands|launch|cli)/|installation.cc")
+add_library(memcreep_tools STATIC ${tool_sources} ${page_template})
 target_link_libraries(memcreep_tools PUBLIC memcreep_core nlohmann_json::nlohmann_json
   PRIVATE memcreep_pprof_proto ${ncurses_LINK_LIBRARIES} Threads::Threads ZLIB::ZLIB)
 
 file(GLOB command_sources CONFIGURE_DEPENDS commands/*.cc launch/*.cc)
-add_executable(memcreep main.cc command.cc installation.cc ${command_sources})
+add_executable(memcreep cli/command.cc support/installation.cc ${command_sources})
 target_compile_definitions(memcreep PRIVATE MEMCREEP_VERSION="${PROJECT_VERSION}")
 # Parsing flags is not worth the optimiser's time.
 target_compile_options(memcreep PRIVATE -O1)

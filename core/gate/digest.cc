@@ -1,6 +1,6 @@
 #include "core/gate/digest.h"
 
-#include "core/analyze/holders.h"
+#include "core/views/holders.h"
 
 namespace memcreep {
 namespace {

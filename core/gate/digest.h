@@ -1,7 +1,7 @@
 // What two runs are compared by. It stands alone, so that it can also be read back from a JSON report.
 #pragma once
 
-#include "core/analyze/report.h"
+#include "core/model/report.h"
 
 namespace memcreep {
 

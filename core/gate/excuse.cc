@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "core/analyze/growth.h"
+#include "core/diagnose/growth.h"
 #include "core/gate/suppressions.h"
 
 namespace memcreep {

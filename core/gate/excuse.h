@@ -2,7 +2,7 @@
 // can have a known leak and a new one beneath it, and the total's rate must lose the known one too.
 #pragma once
 
-#include "core/analyze/report.h"
+#include "core/model/report.h"
 
 namespace memcreep {
 

@@ -5,8 +5,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "core/analyze/units.h"
 #include "core/ledger/size.h"
+#include "core/model/units.h"
 
 namespace memcreep {
 namespace {

@@ -4,7 +4,7 @@
 #include <fstream>
 
 #include "core/base/system.h"
-#include "tests/unit/tools/large_report.h"
+#include "tests/unit/core/views/large_report.h"
 #include "tools/html/page.h"
 
 int main(int argc, char** argv) {

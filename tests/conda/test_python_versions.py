@@ -61,7 +61,7 @@ def test_layout_matches_the_real_headers(version):
     include = execute(python(version), "-c", "import sysconfig; print(sysconfig.get_path('include'))").stdout.strip()
     here = Path(__file__).parent
     execute("gcc", "-w", "-I", include, "-I", f"{include}/internal", here / "print_layout.c", "-o", "print_layout")
-    assert execute("./print_layout").stdout in (ROOT / "preload/python_layout.h").read_text()
+    assert execute("./print_layout").stdout in (ROOT / "preload/python/python_layout.h").read_text()
 
 
 @pytest.mark.parametrize("linking", ["static", "libpython"])

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "preload/log_scanner.h"
+#include "preload/epochs/log_scanner.h"
 #include "tests/fuzz/require.h"
 
 namespace memcreep::fuzz {

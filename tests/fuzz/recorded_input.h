@@ -3,7 +3,7 @@
 
 #include <sys/mman.h>
 
-#include "core/analyze/analyze.h"
+#include "core/diagnose/analyze.h"
 #include "core/recording/journal.h"
 #include "core/recording/leftovers.h"
 #include "tests/fuzz/require.h"

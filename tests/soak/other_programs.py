@@ -24,7 +24,7 @@ PROGRAMS = {
         for n in {1..10}; do seq $((n * 9000)) >numbers; git add numbers; git commit -qm "$n"; done
         git gc -q && git clone -q --no-local . ../two && cd ../two && git fsck && git log --format=%H --stat
     """,
-    "compiler": f"c++ -std=c++20 -O2 -I'{ROOT}' -c '{ROOT}/preload/epoch_line.cc' -o line.o && cksum line.o",
+    "compiler": f"c++ -std=c++20 -O2 -I'{ROOT}' -c '{ROOT}/preload/epochs/epoch_line.cc' -o line.o && cksum line.o",
     "java": """
         echo 'class Sum { public static void main(String[] a) {
             System.out.println(java.util.stream.IntStream.range(0, 3000000).parallel()

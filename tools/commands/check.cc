@@ -2,11 +2,11 @@
 
 #include "core/base/system.h"
 #include "core/ledger/identity.h"
-#include "tools/command.h"
+#include "tools/cli/command.h"
 #include "tools/gate/inputs.h"
 #include "tools/launch/launch.h"
-#include "tools/open_report.h"
 #include "tools/render/ruling.h"
+#include "tools/support/open_report.h"
 
 namespace memcreep {
 namespace {

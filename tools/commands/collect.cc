@@ -1,6 +1,6 @@
 #include "core/collect/daemon.h"
 #include "core/ledger/election.h"
-#include "tools/command.h"
+#include "tools/cli/command.h"
 
 namespace memcreep {
 namespace {

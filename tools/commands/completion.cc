@@ -1,6 +1,6 @@
 #include <memory>
 
-#include "tools/command.h"
+#include "tools/cli/command.h"
 #include "tools/completion/scripts.h"
 
 namespace memcreep {

@@ -1,6 +1,6 @@
 #include <unistd.h>
 
-#include "tools/command.h"
+#include "tools/cli/command.h"
 #include "tools/gate/inputs.h"
 #include "tools/render/comparison.h"
 

@@ -4,13 +4,13 @@
 #include "absl/strings/str_cat.h"
 #include "core/ledger/identity.h"
 #include "core/recording/load.h"
-#include "tools/command.h"
+#include "tools/cli/command.h"
 #include "tools/doctor/machine.h"
 #include "tools/doctor/program.h"
 #include "tools/doctor/trial.h"
-#include "tools/installation.h"
 #include "tools/launch/executable.h"
 #include "tools/launch/launch.h"
+#include "tools/support/installation.h"
 
 namespace memcreep {
 namespace {

@@ -1,9 +1,9 @@
 #include <unistd.h>
 
-#include "tools/command.h"
+#include "tools/cli/command.h"
 #include "tools/export/formats.h"
-#include "tools/open_report.h"
-#include "tools/progress.h"
+#include "tools/support/open_report.h"
+#include "tools/support/progress.h"
 
 namespace memcreep {
 namespace {

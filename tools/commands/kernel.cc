@@ -1,8 +1,8 @@
 #include <unistd.h>
 
 #include "core/base/system.h"
-#include "tools/command.h"
-#include "tools/installation.h"
+#include "tools/cli/command.h"
+#include "tools/support/installation.h"
 
 namespace memcreep {
 namespace {

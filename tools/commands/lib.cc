@@ -1,5 +1,5 @@
-#include "tools/command.h"
-#include "tools/installation.h"
+#include "tools/cli/command.h"
+#include "tools/support/installation.h"
 
 namespace memcreep {
 namespace {

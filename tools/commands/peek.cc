@@ -1,6 +1,6 @@
-#include "tools/command.h"
-#include "tools/open_report.h"
+#include "tools/cli/command.h"
 #include "tools/render/json.h"
+#include "tools/support/open_report.h"
 
 #include <nlohmann/json.hpp>
 

@@ -1,13 +1,13 @@
 #include <unistd.h>
 
-#include "tools/command.h"
+#include "tools/cli/command.h"
 #include "tools/html/page.h"
-#include "tools/open_report.h"
-#include "tools/progress.h"
 #include "tools/render/json.h"
 #include "tools/render/markdown.h"
 #include "tools/render/sites.h"
 #include "tools/render/text.h"
+#include "tools/support/open_report.h"
+#include "tools/support/progress.h"
 
 namespace memcreep {
 namespace {

@@ -4,10 +4,10 @@
 #include <csignal>
 
 #include "core/base/system.h"
-#include "tools/command.h"
+#include "tools/cli/command.h"
 #include "tools/launch/launch.h"
-#include "tools/open_report.h"
 #include "tools/render/text.h"
+#include "tools/support/open_report.h"
 
 namespace memcreep {
 namespace {

@@ -1,9 +1,9 @@
 #include <future>
 
 #include "core/recording/load.h"
-#include "tools/command.h"
-#include "tools/open_report.h"
+#include "tools/cli/command.h"
 #include "tools/render/text.h"
+#include "tools/support/open_report.h"
 #include "tools/watch/screen.h"
 
 namespace memcreep {

@@ -5,13 +5,13 @@
 #include <sys/resource.h>
 
 #include "absl/strings/str_cat.h"
-#include "core/analyze/units.h"
 #include "core/base/system.h"
 #include "core/kernel/address_space.h"
 #include "core/kernel/limits.h"
 #include "core/kernel/process_table.h"
 #include "core/ledger/directory.h"
 #include "core/ledger/layout.h"
+#include "core/model/units.h"
 
 namespace memcreep {
 namespace {

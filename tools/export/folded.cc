@@ -2,7 +2,7 @@
 #include <map>
 
 #include "absl/strings/str_cat.h"
-#include "core/analyze/lots.h"
+#include "core/views/lots.h"
 #include "tools/export/formats.h"
 #include "tools/render/phrases.h"
 #include "tools/render/terminal.h"

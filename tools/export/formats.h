@@ -1,7 +1,7 @@
 // A Report in the formats of other tools. docs/export.md describes each.
 #pragma once
 
-#include "core/analyze/period.h"
+#include "core/views/period.h"
 
 namespace memcreep {
 

@@ -4,7 +4,7 @@
 #include <new>
 
 #include "absl/strings/str_cat.h"
-#include "core/analyze/lots.h"
+#include "core/views/lots.h"
 #include "tools/export/formats.h"
 #include "tools/export/profile.pb.h"
 #include "tools/render/terminal.h"

@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/system.h"
 #include "core/gate/suppressions.h"
-#include "tools/open_report.h"
+#include "tools/support/open_report.h"
 
 namespace memcreep {
 namespace {

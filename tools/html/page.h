@@ -1,7 +1,7 @@
 // The report as one page that needs no network and no server.
 #pragma once
 
-#include "core/analyze/report.h"
+#include "core/model/report.h"
 
 namespace memcreep {
 

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "core/analyze/lot_history.h"
-#include "core/analyze/process_rows.h"
+#include "core/views/lot_history.h"
+#include "core/views/process_rows.h"
 #include "tools/render/json.h"
 #include "tools/render/phrases.h"
 #include "tools/render/tables.h"

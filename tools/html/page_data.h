@@ -1,7 +1,7 @@
 // What the page's scripts are given. page/model.js reads it, and nothing else does.
 #pragma once
 
-#include "core/analyze/report.h"
+#include "core/model/report.h"
 
 namespace memcreep {
 

@@ -5,9 +5,9 @@
 #include <csignal>
 
 #include "core/base/system.h"
-#include "tools/open_report.h"
 #include "tools/render/terminal.h"
 #include "tools/render/warning.h"
+#include "tools/support/open_report.h"
 
 namespace memcreep {
 

@@ -10,12 +10,12 @@
 #include "core/ledger/election.h"
 #include "core/recording/journal.h"
 #include "core/recording/load.h"
-#include "tools/installation.h"
 #include "tools/launch/descriptors.h"
 #include "tools/launch/early_warning.h"
 #include "tools/launch/executable.h"
 #include "tools/launch/signal_relay.h"
 #include "tools/render/terminal.h"
+#include "tools/support/installation.h"
 
 namespace memcreep {
 namespace {

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/ascii.h"
-#include "core/analyze/holders.h"
+#include "core/views/holders.h"
 
 namespace memcreep {
 namespace {

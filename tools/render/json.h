@@ -3,7 +3,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "core/analyze/report.h"
+#include "core/model/report.h"
 
 namespace memcreep {
 

@@ -1,7 +1,7 @@
 // The report for a pull request or a CI summary.
 #pragma once
 
-#include "core/analyze/report.h"
+#include "core/model/report.h"
 #include "tools/render/tables.h"
 
 namespace memcreep {

@@ -1,7 +1,7 @@
 // The report's parts in words, for every format that has words. The results hold the job's text, unescaped.
 #pragma once
 
-#include "core/analyze/report.h"
+#include "core/model/report.h"
 
 namespace memcreep {
 

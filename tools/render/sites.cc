@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "core/analyze/units.h"
+#include "core/model/units.h"
 #include "tools/render/json.h"
 #include "tools/render/markdown.h"
 #include "tools/render/phrases.h"

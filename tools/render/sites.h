@@ -1,7 +1,7 @@
 // The top sites of a period, for `report --sites`.
 #pragma once
 
-#include "core/analyze/top_sites.h"
+#include "core/views/top_sites.h"
 #include "tools/render/terminal.h"
 
 namespace memcreep {

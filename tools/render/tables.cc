@@ -2,8 +2,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "core/analyze/holders.h"
-#include "core/analyze/units.h"
+#include "core/model/units.h"
+#include "core/views/holders.h"
 #include "tools/render/phrases.h"
 #include "tools/render/terminal.h"
 

@@ -1,7 +1,7 @@
 // The report's tables as rows of words, a heading first, for the text and Markdown formats. Cells are printable.
 #pragma once
 
-#include "core/analyze/report.h"
+#include "core/model/report.h"
 #include "tools/render/table.h"
 
 namespace memcreep {

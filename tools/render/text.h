@@ -1,7 +1,7 @@
 // The report for a terminal.
 #pragma once
 
-#include "core/analyze/report.h"
+#include "core/model/report.h"
 #include "tools/render/terminal.h"
 
 namespace memcreep {

@@ -1,7 +1,7 @@
 // The one line that `run` prints while the job goes on.
 #pragma once
 
-#include "core/analyze/report.h"
+#include "core/model/report.h"
 
 namespace memcreep {
 

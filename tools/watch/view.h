@@ -1,7 +1,7 @@
 // What `memcreep watch` shows, apart from how a terminal is driven. All text here is printable.
 #pragma once
 
-#include "core/analyze/report.h"
+#include "core/model/report.h"
 
 namespace memcreep {
 

@@ -1,0 +1,10 @@
+// How the job on one host ended, and if a process was killed, which, when, and holding what.
+#pragma once
+
+#include "core/books/story.h"
+
+namespace memcreep {
+
+Ending DescribeEnding(const Story& story, std::optional<int64_t> limit_bytes, StackCatalog& catalog, Report& report);
+
+}  // namespace memcreep

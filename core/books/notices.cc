@@ -1,0 +1,191 @@
+#include "core/books/notices.h"
+
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "core/ledger/layout.h"
+#include "core/ledger/text.h"
+#include "core/model/units.h"
+
+namespace memcreep {
+namespace {
+
+constexpr std::array<std::pair<ledger::Trouble, const char*>, 10> kTroubles = {{
+    {ledger::kDiskFull, "The disk was full, so some samples and stacks are missing."},
+    {ledger::kRecordingLost, "The journal could not be written, so later readings are missing."},
+    {ledger::kTableFull, "A table in the ledger was full, so some samples are missing or have shortened stacks."},
+    {ledger::kPeriodRaised,
+     "So many samples were live that later ones were taken more sparsely. Use a larger --sample-bytes."},
+    {ledger::kUnknownPython,
+     "This Python's version or build is not known to memcreep, so stacks have native frames only."},
+    {ledger::kPythonAllocatorReplaced,
+     "PYTHONMALLOC or -X dev replaced Python's allocators, so small objects count as heap or as allocator slack."},
+    {ledger::kMallocNotHooked,
+     "A process has its own malloc, or an allocator comes before libmemcreep.so in LD_PRELOAD, so its blocks were not "
+     "sampled. Put libmemcreep.so first."},
+    {ledger::kNoCollector,
+     "The collector was missing or stopped for part of the run. Floors from that time are the process's own figures, "
+     "without its workers and without a page walk."},
+    {ledger::kSandboxed,
+     "A process installed a seccomp filter that forbids the shim's system calls, so its samples end there."},
+    {ledger::kMarksThinned, "Epochs came so fast that only some were recorded."},
+}};
+
+void AddOnce(std::string notice, Report& report) {
+  if (std::ranges::count(report.notices, notice) == 0) report.notices.push_back(std::move(notice));
+}
+
+const char* Explain(journal::Process::Obstacle obstacle) {
+  switch (obstacle) {
+    case journal::Process::NO_DESCRIPTORS:
+      return "the collector ran out of descriptors. Raise ulimit -n";
+    case journal::Process::REFUSED:
+      return "/proc refuses it, as it does for a process that is not dumpable or is another user's, above all under "
+             "hidepid";
+    case journal::Process::NO_PROC:
+      return "there is no /proc, or it is that of another pid namespace. Mount one";
+    case journal::Process::OTHER_NAMESPACE:
+      return "its pid namespace is not in the collector's /proc. Start `memcreep run` inside that container";
+    case journal::Process::UNDIVIDED_PSS:
+      return "this kernel gives Pss equal to Rss in /proc, as gVisor does";
+    default:
+      return "reading /proc failed";
+  }
+}
+
+void AddObstacles(const journal::Process& process, Report& report) {
+  if (process.figures_obstacle() != journal::Process::NONE) {
+    report.is_partial = true;
+    AddOnce(absl::StrCat("The kernel's figures for a process could not be read, so only its sampled blocks count: ",
+                         Explain(process.figures_obstacle()), "."),
+            report);
+  }
+  const auto obstacle = process.pages_unreadable() ? journal::Process::REFUSED : process.pages_obstacle();
+  if (obstacle == journal::Process::NONE) return;
+  if (process.forked()) {
+    AddOnce(absl::StrCat("What forked workers copy from their parent could not be read: ", Explain(obstacle), "."),
+            report);
+  } else if (obstacle != journal::Process::UNDIVIDED_PSS) {
+    AddOnce(absl::StrCat("A process's pages could not be read, so its memory is only roughly accounted for: ",
+                         Explain(obstacle), "."),
+            report);
+  }
+}
+
+void AddGaps(const Story& story, Report& report) {
+  const std::vector<journal::Gap>& gaps = story.host->gaps;
+  if (gaps.empty()) return;
+  const bool lost = std::ranges::any_of(gaps, &journal::Gap::lost_readings);
+  report.is_partial = report.is_partial || lost;
+  AddOnce(absl::StrCat(
+              "The journal could not be written ", gaps.size() > 1 ? "at times " : "", "between ",
+              FormatDuration(Seconds(gaps.front().begin_ns(), story.origin_ns)), " and ",
+              FormatDuration(Seconds(gaps.back().end_ns(), story.origin_ns)), ", as on a full disk. ",
+              lost ? "Readings from that gap are missing." : "The readings from that gap were written afterwards."),
+          report);
+}
+
+void AddThrottling(const HostRecording& host, Report& report) {
+  std::map<uint64_t, uint64_t> first_count_by_limit;
+  for (const journal::Limits& limits : host.limits) {
+    if (limits.high_events() <=
+        first_count_by_limit.try_emplace(limits.high_bytes(), limits.high_events()).first->second)
+      continue;
+    AddOnce(absl::StrCat("The job's cgroup went over its memory.high of ",
+                         FormatBytes(static_cast<double>(limits.high_bytes())),
+                         ". There the kernel throttles a job and takes back its pages, instead of killing it."),
+            report);
+  }
+}
+
+}  // namespace
+
+void AddChangedFiles(Report& report) {
+  constexpr size_t kMostNamed = 3;
+  std::set<std::string> files;
+  for (const Frame& frame : report.frames) {
+    if (frame.has_changed && files.size() < kMostNamed) files.emplace(ledger::BaseName(frame.file));
+  }
+  if (files.empty()) return;
+  AddOnce(absl::StrCat(absl::StrJoin(files, ", "),
+                       " changed after the job's code was loaded. Line numbers are those that ran, "
+                       "and a line that may no longer be the same is not quoted."),
+          report);
+}
+
+bool WasWatched(const Story& story) {
+  return std::ranges::any_of(story.roles.mains,
+                             [&](uint64_t id) { return story.host->processes.at(id).ledger() != 0; });
+}
+
+void AddNotices(const Story& story, Report& report) {
+  const HostRecording& host = *story.host;
+  uint32_t troubles = 0;
+  uint64_t dropped = 0;
+  for (const auto& [id, process] : host.processes) {
+    troubles |= process.troubles();
+    dropped += process.dropped();
+    const Process& entry = report.processes[story.roles.index.at(id)];
+    AddObstacles(process, report);
+    if (process.ledger() == 0 && !process.forked() && entry.highest_rss > 64 * kMiB && WasWatched(story)) {
+      report.is_partial = true;
+      AddOnce(absl::StrCat("The shim did not load into `", process.command().substr(0, 80),
+                           "`, so its memory has no stacks."),
+              report);
+    }
+  }
+  if (host.finished_ns == 0 && !host.running) {
+    report.is_partial = true;
+    AddOnce("The collector did not see the job end. The report rests on its last ticks and on any ledgers left behind.",
+            report);
+  }
+  AddGaps(story, report);
+  AddThrottling(host, report);
+  if (!host.gaps.empty() && (host.finished_ns != 0 || host.running)) troubles &= ~ledger::kRecordingLost;
+  constexpr uint32_t kLosses =
+      ledger::kDiskFull | ledger::kRecordingLost | ledger::kMallocNotHooked | ledger::kNoCollector | ledger::kSandboxed;
+  report.is_partial = report.is_partial || (troubles & kLosses) != 0;
+  for (const auto& [trouble, notice] : kTroubles) {
+    if ((troubles & trouble) != 0) AddOnce(notice, report);
+  }
+  if (dropped != 0) AddOnce(absl::StrCat(dropped, " samples were dropped."), report);
+
+  if (!WasWatched(story)) {
+    const bool is_static =
+        std::ranges::any_of(host.launches, [](const auto& entry) { return entry.second.is_static(); });
+    AddOnce(is_static
+                ? "The program is statically linked, so the shim could not be preloaded. Link it dynamically."
+                : "The shim did not load into the job, or switched itself off. The program may be statically linked "
+                  "or set-user-ID, may clear LD_PRELOAD, or may run under a tight ulimit -v or -f.",
+            report);
+  }
+  if (story.boundaries.log_was_buffered && story.boundaries.list.empty()) {
+    AddOnce(
+        "The log was written several epochs at a time, so it cannot show when they began. Use --unbuffered, python -u, "
+        "or flush=True.",
+        report);
+  } else if (story.source == EpochSource::kTime && !story.boundaries.list.empty()) {
+    AddOnce(absl::StrCat("Too few epochs to judge (", story.boundaries.list.size(),
+                         " began), so the job is judged on time slices."),
+            report);
+  } else if (story.source == EpochSource::kTime) {
+    AddOnce(
+        "No epochs were found, so the job is judged on time slices. If its log says another word, such as step, give "
+        "--epoch-word; or mark epochs in the code.",
+        report);
+  }
+  if (!story.epochs.empty() && story.epochs.back().life > 0) {
+    AddOnce("A rank was restarted. All its epochs are listed, and the verdict rests on its longest life.", report);
+  }
+  const auto estimated =
+      std::ranges::count_if(story.epochs, [](const Epoch& e) { return e.floor && !e.floor->is_measured; });
+  if (estimated > 0 && story.source != EpochSource::kTime && (troubles & ledger::kNoCollector) == 0) {
+    AddOnce(
+        "Some floors had no page walk, to keep the overhead down. Their accounts are carried forward from the last "
+        "one.",
+        report);
+  }
+}
+
+}  // namespace memcreep

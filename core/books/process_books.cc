@@ -1,0 +1,263 @@
+#include "core/books/process_books.h"
+
+namespace memcreep {
+namespace {
+
+using journal::Holding;
+using enum Account;
+
+constexpr std::array kLedgerAccounts = {kHeap, kPythonObjects, kMappings, kThreadStacks};
+
+// No machine has more, and sums of such amounts cannot overflow, whatever a damaged recording says.
+int64_t Amount(uint64_t value, uint64_t unit = 1) {
+  return static_cast<int64_t>(std::min(value, (uint64_t{1} << 44) / unit) * unit);
+}
+
+Account AccountOf(Holding::Kind kind) {
+  switch (kind) {
+    case Holding::HEAP:
+      return kHeap;
+    case Holding::PYTHON:
+      return kPythonObjects;
+    case Holding::THREAD:
+      return kThreadStacks;
+    case Holding::STATIC:
+      return kStaticData;
+    case Holding::FILE:
+      return kFileCache;
+    case Holding::SHARED:
+    case Holding::SHARED_RANGE:
+    case Holding::WRITTEN:
+      return kSharedMemory;
+    case Holding::COPIED:
+      return kCopied;
+    default:
+      return kMappings;
+  }
+}
+
+bool IsBlock(Holding::Kind kind) { return kind == Holding::HEAP || kind == Holding::PYTHON; }
+
+int64_t Portion(int64_t bytes, double part, double whole) {
+  return whole > 0 ? static_cast<int64_t>(static_cast<double>(bytes) * std::clamp(part / whole, 0.0, 1.0)) : 0;
+}
+int64_t Portion(int64_t bytes, int64_t part, int64_t whole) {
+  return Portion(bytes, static_cast<double>(part), static_cast<double>(whole));
+}
+
+int64_t LedgerSum(const Accounts& accounts) {
+  int64_t sum = 0;
+  for (const Account account : kLedgerAccounts) sum += accounts[account];
+  return sum;
+}
+
+}  // namespace
+
+int64_t ProcessBooks::Entry::Known() const {
+  return bytes >= walked_bytes ? walked_resident : Portion(walked_resident, bytes, walked_bytes);
+}
+
+int64_t ProcessBooks::Entry::Fresh(Holding::Kind kind) const {
+  const int64_t fresh = std::max<int64_t>(bytes - walked_bytes, 0);
+  // Blocks are nearly always filled. Stacks and mappings are often mere reservations.
+  if (IsBlock(kind) || kind == Holding::SHARED_RANGE) return fresh;
+  if ((kind == Holding::MAPPING || kind == Holding::ARENA) && walked_bytes == 0) return fresh;
+  return Portion(fresh, walked_resident, walked_bytes);
+}
+
+int64_t ProcessBooks::Entry::Unfilled() const { return is_filling ? std::min(bytes, walked_bytes) - Known() : 0; }
+
+void ProcessBooks::Apply(const journal::ProcessReading& reading) {
+  if (reading.has_detail()) ApplyHoldings(reading.detail());
+  is_unread_ = reading.unread();
+  if (is_unread_) {
+    // The last figures that were read, carried on by the ledger.
+    now_.anon = std::max<int64_t>(anon_beyond_blocks_ + blocks_, 0);
+  } else {
+    now_ = {Amount(reading.anon_kib(), 1024) + Amount(reading.swap_kib(), 1024), Amount(reading.shmem_kib(), 1024),
+            Amount(reading.file_kib(), 1024), Amount(reading.locked_kib(), 1024)};
+    page_tables_ = Amount(reading.page_tables_kib(), 1024);
+    rss_ = Amount(reading.anon_kib(), 1024) + now_.shmem + now_.file;
+    threads_ = static_cast<int>(std::min(reading.threads(), 1U << 20));
+    // A process that died unseen has no figures, and then its ledger is all there is.
+    if (now_.anon == 0) now_.anon = anon_at_fork_.value_or(0) + blocks_;
+    if (reading.has_detail()) anon_beyond_blocks_ = now_.anon - blocks_;
+  }
+  if (reading.detail().has_walk()) {
+    walk_ = reading.detail().walk();
+    walked_ = now_;
+    walked_ledger_ = LedgerSum(known_);
+    walked_written_ = written_;
+  }
+  if (reading.has_detail()) Guess();
+}
+
+void ProcessBooks::ApplyHoldings(const journal::Detail& detail) {
+  if (detail.replaces() || detail.replaces_all() || detail.has_walk()) {
+    for (auto& [key, entry] : holdings_) {
+      if (detail.replaces_all() || (detail.replaces() && DepthOf(key) == Depth::kOwnCounts)) entry.bytes = 0;
+      if (detail.has_walk()) entry.is_filling = false;
+    }
+  }
+  for (const Holding& holding : detail.holdings()) {
+    if (!Holding::Kind_IsValid(holding.kind())) continue;
+    Entry& entry = holdings_[{holding.kind(), holding.stack(), holding.path()}];
+    entry.bytes = Amount(holding.bytes());
+    entry.blocks = static_cast<double>(Amount(holding.blocks())) / ledger::kOneBlock;
+    if (holding.has_untouched()) {
+      const int64_t resident = entry.bytes - std::min(entry.bytes, Amount(holding.untouched()));
+      entry.is_filling = resident > entry.walked_resident &&
+                         (holding.kind() == Holding::HEAP || AccountOf(holding.kind()) == kMappings);
+      entry.walked_bytes = entry.bytes;
+      entry.walked_resident = resident;
+    }
+  }
+  if (detail.replaces() || detail.replaces_all() || !detail.holdings().empty()) SumKnown();
+}
+
+void ProcessBooks::SumKnown() {
+  absl::erase_if(holdings_, [](const auto& holding) { return holding.second.bytes == 0; });
+  known_ = {};
+  blocks_ = written_ = pinned_ = 0;
+  for (const auto& [key, entry] : holdings_) {
+    // The other mappings are anonymous memory, and these are not.
+    int64_t& sum = key.kind == Holding::PINNED ? pinned_ : known_[AccountOf(key.kind)];
+    sum = Amount(sum + entry.Known());
+    if (IsBlock(key.kind)) blocks_ = Amount(blocks_ + entry.bytes);
+    if (key.kind == Holding::WRITTEN) written_ = Amount(written_ + entry.bytes);
+  }
+}
+
+// What was allocated since the last walk counts as resident, as far as the kernel's total has room for it. The
+// smallest claims are met first: one that is far too large is a reservation, and must not crowd out those that fit.
+void ProcessBooks::Guess() {
+  std::vector<std::pair<int64_t, Entry*>> blocks, mappings, shared;
+  int64_t unfilled = 0;
+  for (auto& [key, entry] : holdings_) {
+    entry.guessed = 0;
+    unfilled = Amount(unfilled + entry.Unfilled());
+    auto& claims = key.kind == Holding::SHARED_RANGE ? shared : AccountOf(key.kind) == kMappings ? mappings : blocks;
+    if (const int64_t fresh = entry.Fresh(key.kind)) claims.emplace_back(fresh, &entry);
+  }
+  const auto meet = [](std::vector<std::pair<int64_t, Entry*>>& claims, int64_t room, int64_t tolerance) {
+    std::ranges::stable_sort(claims, {}, [](const auto& claim) { return claim.first; });
+    int64_t met = 0;
+    auto claim = claims.begin();
+    for (; claim != claims.end() && met + claim->first <= room + tolerance; ++claim)
+      met += claim->second->guessed = claim->first;
+    claims.erase(claims.begin(), claim);
+    return met;
+  };
+  const auto give_rest = [](const std::vector<std::pair<int64_t, Entry*>>& unmet, int64_t rest) {
+    return unmet.empty() ? 0 : unmet.front().second->guessed = std::max<int64_t>(rest, 0);
+  };
+
+  // Blocks can go into the allocator's slack, so theirs is all the room that nothing else is known to take.
+  const int64_t room = std::max<int64_t>(Charged() - LedgerSum(known_) - known_[kStaticData], 0);
+  const int64_t sampling_noise = 8 * kMiB + room / 10;
+  int64_t taken = meet(blocks, room, sampling_noise);
+  taken += give_rest(blocks, room - taken);
+
+  // A mapping can only have what the kernel's total has gained beyond those.
+  int64_t gained = now_.anon - walked_.anon + walked_ledger_ - LedgerSum(known_) - taken;
+  gained -= meet(mappings, gained, kMiB + gained / 10);
+  const int64_t filled = std::clamp<int64_t>(gained, 0, unfilled);
+  if (walk_ && gained - filled > sampling_noise) give_rest(mappings, gained - filled);
+  const int64_t shared_room = SharedSinceWalk();
+  give_rest(shared, shared_room - meet(shared, shared_room, 0));
+
+  guessed_ = {};
+  for (auto& [key, entry] : holdings_) {
+    entry.guessed += Portion(entry.Unfilled(), filled, unfilled);
+    guessed_[AccountOf(key.kind)] = Amount(guessed_[AccountOf(key.kind)] + entry.guessed);
+  }
+}
+
+// Beyond what its named files have been measured to gain. A worker maps what its parent has been charged for, or is
+// about to be.
+int64_t ProcessBooks::SharedSinceWalk() const {
+  if (anon_at_fork_ || maps_others_memory_) return 0;
+  const int64_t mapped = now_.shmem - walked_.shmem;
+  const int64_t measured = written_ - walked_written_;
+  return mapped - std::clamp(measured, std::min<int64_t>(mapped, 0), std::max<int64_t>(mapped, 0));
+}
+
+// Copying a page does not change a process's RSS, so whatever its RSS gained since the fork, it made itself.
+int64_t ProcessBooks::MadeByWorker() const {
+  return std::max(LedgerSum(known_) + Amount(walk_->shim()), now_.anon - anon_at_fork_.value_or(now_.anon));
+}
+
+void ProcessBooks::SettleFamily(ProcessBooks& root, std::span<ProcessBooks* const> workers, bool is_pss_divided) {
+  int64_t beyond_root = Amount(root.walk_->anon_share()) - Amount(root.walk_->anon());
+  int64_t made = 0;
+  int64_t weights = 0;
+  const auto weight = [](const ProcessBooks& worker) {
+    return std::max<int64_t>(Amount(worker.walk_->anon_private()) - worker.MadeByWorker(), kMiB);
+  };
+  for (const ProcessBooks* worker : workers) {
+    beyond_root += Amount(worker->walk_->anon_share());
+    made += worker->MadeByWorker();
+    weights += weight(*worker);
+  }
+  if (!is_pss_divided) beyond_root = made;
+  int64_t left = beyond_root;
+  for (ProcessBooks* worker : workers) {
+    const int64_t own = Portion(worker->MadeByWorker(), beyond_root, made);
+    worker->is_worker_ = true;
+    worker->copied_ = Portion(std::max<int64_t>(beyond_root - made, 0), weight(*worker), weights);
+    worker->worker_slack_ = std::max<int64_t>(own - LedgerSum(worker->known_) - Amount(worker->walk_->shim()), 0);
+    worker->charged_ = own + worker->copied_;
+    left -= worker->charged_;
+  }
+  root.is_worker_ = false;
+  root.copied_ = 0;
+  root.charged_ = Amount(root.walk_->anon()) + left;
+}
+
+int64_t ProcessBooks::Charged() const { return std::max<int64_t>(charged_ + now_.anon - walked_.anon, 0); }
+
+Accounts ProcessBooks::accounts() const {
+  Accounts accounts = known_;
+  for (const Account account : kLedgerAccounts) accounts[account] += guessed_[account];
+  accounts[kCopied] = copied_;
+  if (walk_) {
+    accounts[kMemcreep] = Amount(walk_->shim());
+    accounts[kFileCache] += Amount(walk_->module_cache());
+    accounts[kAllocatorSlack] = worker_slack_;
+  }
+  if (walk_ && !is_worker_) {
+    // A pool cannot hold less than nothing. Where the samples say so, it is their error, and it is taken off them.
+    const int64_t heap_slack = Amount(walk_->heap_pool()) - Amount(walk_->heap_in_pool());
+    const int64_t python_slack = Amount(walk_->python_pool()) - Amount(walk_->python_in_pool());
+    accounts[kHeap] = std::max<int64_t>(accounts[kHeap] + std::min<int64_t>(heap_slack, 0), 0);
+    accounts[kPythonObjects] = std::max<int64_t>(accounts[kPythonObjects] + std::min<int64_t>(python_slack, 0), 0);
+    accounts[kAllocatorSlack] = std::max<int64_t>(heap_slack, 0) + std::max<int64_t>(python_slack, 0);
+  }
+  accounts[kUnexplained] = Charged() - (accounts.total() - accounts[kSharedMemory]);
+  accounts[kPageTables] = page_tables_;
+  accounts[kSharedMemory] = std::max<int64_t>(accounts[kSharedMemory] + SharedSinceWalk(), 0);
+  // Where its locked address space and its pages of files have moved together, those pages were locked.
+  const int64_t of_files = now_.file - walked_.file;
+  const int64_t locked =
+      std::clamp(now_.locked - walked_.locked, std::min<int64_t>(of_files, 0), std::max<int64_t>(of_files, 0));
+  accounts[kMappings] += std::max<int64_t>(pinned_ + locked, 0);
+  if (!anon_at_fork_) accounts[kFileCache] = std::max<int64_t>(accounts[kFileCache] + of_files - locked, 0);
+  return accounts;
+}
+
+int64_t ProcessBooks::pss() const {
+  return walk_
+             ? Amount(walk_->anon_share()) + Amount(walk_->module_cache()) + known_[kFileCache] + known_[kSharedMemory]
+             : 0;
+}
+
+void ProcessBooks::ForEachHolding(const std::function<void(const HoldingKey&, Account, int64_t, double)>& take) const {
+  for (const auto& [key, entry] : holdings_) {
+    int64_t resident = entry.Known() + entry.guessed;
+    // The samples only share out the blame for what was copied.
+    if (key.kind == Holding::COPIED) resident = Portion(resident, copied_, known_[kCopied]);
+    if (resident != 0) take(key, AccountOf(key.kind), resident, entry.blocks);
+  }
+}
+
+}  // namespace memcreep

@@ -1,0 +1,82 @@
+// The accounts of one process, kept up to date from its readings. docs/accounts.md explains the sums.
+//
+// A page walk measures everything. Between walks the total follows the kernel's cheap figures, the holdings follow
+// the ledger where it was read, and whatever those two leave open is `unexplained`.
+#pragma once
+
+#include <span>
+
+#include "absl/container/btree_map.h"
+#include "core/model/report.h"
+#include "core/recording/ledger_fold.h"
+
+namespace memcreep {
+
+class ProcessBooks {
+ public:
+  // `anon_at_fork` is set for a process that shares pages with its parent.
+  explicit ProcessBooks(std::optional<int64_t> anon_at_fork, bool maps_others_memory = false)
+      : anon_at_fork_(anon_at_fork), maps_others_memory_(maps_others_memory) {}
+
+  void Apply(const journal::ProcessReading& reading);
+
+  // Call after a walk, for a root and its forked workers. Pss divides a shared page and a ledger does not, so the
+  // root is charged for all its pages, and the workers for what the family holds beyond them. Where the kernel does
+  // not divide Pss, the workers are charged only for what they made.
+  static void SettleFamily(ProcessBooks& root, std::span<ProcessBooks* const> workers, bool is_pss_divided = true);
+
+  Accounts accounts() const;
+  int64_t rss() const { return rss_; }
+  int64_t pss() const;  // At the last walk.
+  int threads() const { return threads_; }
+  bool is_unread() const { return is_unread_; }
+
+  // Calls `take(key, account, resident bytes, blocks)` for each holding.
+  void ForEachHolding(const std::function<void(const HoldingKey&, Account, int64_t, double)>& take) const;
+
+ private:
+  struct Entry {
+    int64_t bytes = 0;
+    double blocks = 0;
+    int64_t walked_bytes = 0, walked_resident = 0;
+    bool is_filling = false;  // The last walk found more of it resident than the one before.
+    int64_t guessed = 0;      // Taken to have become resident since.
+
+    int64_t Known() const;                             // Resident, going by the last walk.
+    int64_t Fresh(journal::Holding::Kind kind) const;  // Allocated since, and perhaps resident.
+    int64_t Unfilled() const;                          // Untouched at the last walk, which caught it being filled.
+  };
+  // From /proc/PID/status.
+  struct Figures {
+    int64_t anon = 0, shmem = 0, file = 0, locked = 0;
+  };
+
+  void ApplyHoldings(const journal::Detail& detail);
+  void SumKnown();
+  void Guess();
+  int64_t Charged() const;
+  int64_t MadeByWorker() const;
+  int64_t SharedSinceWalk() const;
+
+  std::optional<int64_t> anon_at_fork_;
+  bool maps_others_memory_;
+  Figures now_;
+  int64_t page_tables_ = 0, rss_ = 0;
+  int threads_ = 0;
+  bool is_unread_ = false;
+  int64_t anon_beyond_blocks_ = anon_at_fork_.value_or(0);  // When the figures were last read.
+  absl::btree_map<HoldingKey, Entry> holdings_;             // Ordered, so that one recording always gives one report.
+  // Sums over the holdings.
+  Accounts known_, guessed_;
+  int64_t blocks_ = 0, written_ = 0, pinned_ = 0;
+
+  // As of the last walk.
+  std::optional<journal::Walk> walk_;
+  Figures walked_{.anon = anon_at_fork_.value_or(0)};
+  int64_t walked_ledger_ = 0, walked_written_ = 0;
+  int64_t charged_ = 0, copied_ = 0;
+  bool is_worker_ = false;
+  int64_t worker_slack_ = 0;
+};
+
+}  // namespace memcreep

@@ -1,0 +1,116 @@
+#include "core/books/replay.h"
+
+namespace memcreep {
+
+void Replay::Apply(const journal::Reading& reading) {
+  is_measured_ = false;
+  for (const journal::ProcessReading& entry : reading.processes()) {
+    auto found = live_.find(entry.process());
+    if (found == live_.end()) {
+      const auto process = host_.processes.find(entry.process());
+      if (process == host_.processes.end()) continue;
+      const journal::Process& described = process->second;
+      std::optional<int64_t> anon_at_fork;
+      if (described.forked() && host_.processes.contains(described.parent())) {
+        // A child of a raw clone has no figure from the fork, so its first one stands in.
+        const uint64_t kib = described.anon_kib_at_fork() != 0 ? described.anon_kib_at_fork() : entry.anon_kib();
+        anon_at_fork = std::min<uint64_t>(kib, uint64_t{1} << 34) * 1024;
+      }
+      found = live_
+                  .emplace(entry.process(), Live{ProcessBooks(anon_at_fork, described.maps_others_memory()), &described,
+                                                 &report_.processes[roles_.index.at(entry.process())]})
+                  .first;
+    }
+    Live& live = found->second;
+    live.books.Apply(entry);
+    live.seen_in = &reading;
+    live.was_walked = entry.detail().has_walk();
+    live.entry->highest_rss = std::max(live.entry->highest_rss, live.books.rss());
+    is_measured_ = is_measured_ || live.was_walked;
+  }
+  // A process that a reading leaves out may only have been missed, and its holdings are differences, so it is kept
+  // until it is known to have ended.
+  std::erase_if(live_, [&](const auto& entry) {
+    const Live& live = entry.second;
+    return live.seen_in != &reading && live.process->ended_ns() != 0 && live.process->ended_ns() < reading.time_ns() &&
+           reading.cause() != journal::Reading::DEATH && reading.cause() != journal::Reading::EXIT;
+  });
+  for (auto& [id, live] : live_) {
+    if (!reading.partial()) live.is_present = live.seen_in == &reading;
+    live.is_present = live.is_present || live.seen_in == &reading;
+    // Those that are killed together are all part of what was held then.
+    if (reading.cause() == journal::Reading::DEATH && !live.is_present) live.is_present = live.was_present_at_tick;
+    if (reading.cause() == journal::Reading::TICK) live.was_present_at_tick = live.is_present;
+    live.was_walked = live.was_walked && live.seen_in == &reading;
+  }
+  if (is_measured_) SettleFamilies();
+}
+
+void Replay::SettleFamilies() {
+  std::map<Live*, std::vector<ProcessBooks*>> families;
+  for (auto& [id, live] : live_) {
+    if (!live.was_walked) continue;
+    Live* root = &live;
+    for (int depth = 0; root->process->forked() && depth < 64; ++depth) {
+      const auto parent = live_.find(root->process->parent());
+      if (parent == live_.end() || !parent->second.was_walked) break;
+      root = &parent->second;
+    }
+    std::vector<ProcessBooks*>& workers = families[root];
+    if (root != &live) workers.push_back(&live.books);
+    if (live.books.pss() > live.entry->pss.value_or(0)) {
+      live.entry->pss = live.books.pss();
+      live.entry->rss = live.books.rss();
+    }
+  }
+  for (auto& [root, workers] : families)
+    ProcessBooks::SettleFamily(root->books, workers,
+                               root->process->pages_obstacle() != journal::Process::UNDIVIDED_PSS);
+}
+
+Moment Replay::Now() const {
+  Moment moment;
+  for (const auto& [id, live] : live_) {
+    if (!live.is_present) continue;
+    ++moment.processes;
+    moment.rss += live.books.rss();
+    moment.accounts += live.books.accounts();
+  }
+  return moment;
+}
+
+Balance Replay::Itemize(StackCatalog& catalog) const {
+  Balance balance{.is_measured = is_measured_};
+  std::map<uint32_t, GroupBalance> groups;
+  absl::flat_hash_map<std::pair<uint32_t, HoldingKey>, size_t> shares;
+  for (const auto& [id, live] : live_) {
+    if (!live.is_present) continue;
+    const Accounts accounts = live.books.accounts();
+    balance.accounts += accounts;
+    // Only a page walk shows what a forked worker copies.
+    const bool is_unwalked =
+        live.process->pages_obstacle() != journal::Process::NONE || live.process->pages_unreadable();
+    balance.has_blind_spot =
+        balance.has_blind_spot || live.books.is_unread() || (is_unwalked && live.process->forked());
+    const uint32_t index = live.entry->group;
+    GroupBalance& group = groups[index];
+    group.group = index;
+    ++group.processes;
+    group.threads += live.books.threads();
+    group.rss += live.books.rss();
+    group.accounts += accounts;
+    live.books.ForEachHolding([&](const HoldingKey& key, Account account, int64_t bytes, double blocks) {
+      const auto [known, is_new] = shares.try_emplace({index, key}, balance.shares.size());
+      if (is_new)
+        balance.shares.push_back({0, 0, catalog.Stack(key.stack), catalog.Path(key.path), index, account,
+                                  key.kind == journal::Holding::ARENA});
+      balance.shares[known->second].bytes += bytes;
+      balance.shares[known->second].blocks += static_cast<float>(blocks);
+    });
+  }
+  for (const auto& [index, group] : groups) balance.groups.push_back(group);
+  balance.shares.shrink_to_fit();
+  return balance;
+}
+
+}  // namespace memcreep

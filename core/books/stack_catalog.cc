@@ -1,0 +1,115 @@
+#include "core/books/stack_catalog.h"
+
+#include "absl/strings/str_cat.h"
+#include "core/symbolize/code_origin.h"
+
+namespace memcreep {
+namespace {
+
+// The shim keeps no more, so a longer chain is a damaged one, which could be a cycle.
+constexpr size_t kMaxDepth = 400;
+
+bool IsAllocator(const Frame& frame) {
+  constexpr std::array<std::string_view, 7> kModules = {"libc.so",     "libstdc++",   "libc++",  "libjemalloc",
+                                                        "libtcmalloc", "libmimalloc", "ld-linux"};
+  constexpr std::array<std::string_view, 5> kFunctions = {"operator new", "std::", "__gnu_cxx::", "c10::alloc_cpu",
+                                                          "c10::DefaultCPUAllocator"};
+  const std::string_view module = ledger::BaseName(frame.module);
+  // A template's name starts with its return type.
+  const std::string_view name = std::string_view(frame.function).substr(0, frame.function.find_first_of("<("));
+  return std::ranges::any_of(kModules, [&](auto prefix) { return module.starts_with(prefix); }) ||
+         std::ranges::any_of(kFunctions, [&](auto part) { return name.find(part) != std::string_view::npos; });
+}
+
+}  // namespace
+
+std::optional<FrameIndex> SiteOf(const std::vector<FrameIndex>& stack, const std::vector<Frame>& frames) {
+  using Test = bool (*)(const Frame&);
+  constexpr std::array<Test, 5> kPreferences = {
+      [](const Frame& f) { return f.is_own && f.is_python; },
+      [](const Frame& f) { return f.is_python && f.file == "<string>" && f.function == "<module>"; },
+      [](const Frame& f) { return f.is_own; },
+      [](const Frame& f) { return f.is_python; },
+      [](const Frame& f) { return !IsAllocator(f); },
+  };
+  for (const Test test : kPreferences) {
+    const auto found = std::ranges::find_if(stack, [&](FrameIndex index) { return test(frames[index]); });
+    if (found != stack.end()) return *found;
+  }
+  return std::nullopt;
+}
+
+StackCatalog::StackCatalog(const Recording& recording, Report& report) : recording_(recording), report_(report) {
+  report_.stacks.emplace_back();
+  report_.paths.emplace_back();
+  stacks_[0] = 0;
+  paths_[0] = 0;
+}
+
+StackIndex StackCatalog::Stack(uint64_t id) {
+  const auto [known, is_new] = stacks_.try_emplace(id, report_.stacks.size());
+  if (!is_new) return known->second;
+  memcreep::Stack stack;
+  auto link = recording_.stacks.find(id);
+  for (size_t depth = 0; link != recording_.stacks.end() && depth < kMaxDepth; ++depth) {
+    const std::vector<FrameIndex>& frames = Frames(link->second.frame);
+    stack.frames.insert(stack.frames.end(), frames.begin(), frames.end());
+    link = recording_.stacks.find(link->second.parent);
+  }
+  stack.frames.shrink_to_fit();
+  stack.site = SiteOf(stack.frames, report_.frames);
+  report_.stacks.push_back(std::move(stack));
+  return known->second;
+}
+
+uint32_t StackCatalog::Path(uint64_t id) {
+  const auto [known, is_new] = paths_.try_emplace(id, report_.paths.size());
+  if (is_new) report_.paths.push_back(recording_.Text(id));
+  return known->second;
+}
+
+const std::vector<FrameIndex>& StackCatalog::Frames(uint64_t id) {
+  constexpr size_t kMaxInlined = 32;
+  const auto [known, is_new] = frames_.try_emplace(id);
+  const auto raw = is_new ? recording_.frames.find(id) : recording_.frames.end();
+  if (raw == recording_.frames.end()) return known->second;
+  const std::string& place = recording_.Text(raw->second.place());
+  const auto symbol = recording_.symbols.find(id);
+  std::vector<journal::Symbol::Location> locations;
+  if (symbol != recording_.symbols.end())
+    locations.assign(symbol->second.locations().begin(), symbol->second.locations().end());
+  locations.resize(std::clamp<size_t>(locations.size(), 1, kMaxInlined));
+
+  for (const journal::Symbol::Location& location : locations) {
+    Frame frame{.is_python = raw->second.is_python(), .is_inlined = &location != &locations.back()};
+    if (frame.is_python) {
+      frame.function = recording_.Text(raw->second.name());
+      frame.file = place;
+      frame.line = raw->second.where();
+    } else {
+      const std::string module = place.empty() ? "unknown" : std::string(ledger::BaseName(place));
+      frame.function = !location.function().empty() ? location.function()
+                                                    : absl::StrCat(module, "+0x", absl::Hex(raw->second.where()));
+      frame.file = location.file();
+      frame.line = location.line();
+      frame.module = place;
+    }
+    frame.is_own =
+        !IsInstalledCode(frame.file) && (frame.is_python || (!IsInstalledCode(place) && !IsAllocator(frame)));
+    frame.source.assign(location.source().begin(), location.source().end());
+    frame.first_source_line = location.first_source_line();
+    frame.has_changed = location.has_changed();
+    known->second.push_back(Intern(std::move(frame)));
+  }
+  return known->second;
+}
+
+// Calls from one line are one frame, so that they are one site.
+FrameIndex StackCatalog::Intern(Frame frame) {
+  const auto [known, is_new] =
+      distinct_frames_.try_emplace({frame.function, frame.file, frame.line, frame.module}, report_.frames.size());
+  if (is_new) report_.frames.push_back(std::move(frame));
+  return known->second;
+}
+
+}  // namespace memcreep

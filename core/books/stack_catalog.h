@@ -1,0 +1,32 @@
+// Builds the report's stacks, frames and paths from the journal's ids, as they are asked for.
+#pragma once
+
+#include "core/model/report.h"
+#include "core/recording/recording.h"
+
+namespace memcreep {
+
+class StackCatalog {
+ public:
+  StackCatalog(const Recording& recording, Report& report);
+
+  StackIndex Stack(uint64_t id);
+  uint32_t Path(uint64_t id);
+
+ private:
+  const std::vector<FrameIndex>& Frames(uint64_t id);
+  FrameIndex Intern(Frame frame);
+
+  const Recording& recording_;
+  Report& report_;
+  absl::flat_hash_map<uint64_t, StackIndex> stacks_;
+  absl::flat_hash_map<uint64_t, std::vector<FrameIndex>> frames_;
+  absl::flat_hash_map<std::tuple<std::string, std::string, uint32_t, std::string>, FrameIndex> distinct_frames_;
+  absl::flat_hash_map<uint64_t, uint32_t> paths_;
+};
+
+// The line to blame: the innermost in the user's own code, Python first. With none, the innermost Python frame, else
+// the innermost native one outside the allocators.
+std::optional<FrameIndex> SiteOf(const std::vector<FrameIndex>& stack, const std::vector<Frame>& frames);
+
+}  // namespace memcreep

@@ -1,0 +1,204 @@
+#include "core/books/story.h"
+
+#include "core/books/replay.h"
+
+namespace memcreep {
+namespace {
+
+using journal::Reading;
+
+constexpr size_t kMostMoments = 2000;
+constexpr int64_t kSecondNs = 1'000'000'000;
+
+// A stretch of readings, by index.
+struct Stretch {
+  int64_t number = 0;
+  int life = 0;
+  size_t begin = 0, end = 0;  // Both are included, since a boundary belongs to the epochs on either side.
+  std::optional<size_t> floor;
+};
+
+bool IsItemized(const Tally& tally) { return tally.cause != Reading::TICK && tally.cause != Reading::EXIT; }
+
+size_t IndexAt(const Story& story, int64_t time_ns) {
+  const auto after = std::ranges::upper_bound(story.tallies, time_ns, {}, &Tally::time_ns);
+  return std::max<ptrdiff_t>(after - story.tallies.begin() - 1, 0);
+}
+
+std::vector<Stretch> AtBoundaries(const Story& story) {
+  std::vector<Stretch> stretches;
+  const std::vector<Boundary>& list = story.boundaries.list;
+  for (size_t i = 0; i < list.size(); ++i) {
+    const bool has_next = i + 1 < list.size();
+    Stretch& stretch =
+        stretches.emplace_back(Stretch{list[i].number, list[i].life, IndexAt(story, list[i].time_ns),
+                                       has_next ? IndexAt(story, list[i + 1].time_ns) : story.tallies.size() - 1});
+    if (has_next && list[i + 1].life == list[i].life) stretch.floor = stretch.end;
+  }
+  return stretches;
+}
+
+// A slice's floor is its lowest reading. The run's last moments are left out, when memory is being given back.
+std::vector<Stretch> InSlices(const Story& story, double slice_seconds) {
+  const std::vector<Tally>& tallies = story.tallies;
+  size_t working_end = tallies.size();
+  for (size_t i = tallies.size(); i-- > 1 && tallies.back().time_ns - tallies[i].time_ns < 3 * kSecondNs;) {
+    const bool fell = tallies[i].total < tallies[i - 1].total - tallies[i - 1].total / 50;
+    if (!story.host->running && (fell || tallies[i].cause == Reading::EXIT) && (i + 3 >= working_end)) working_end = i;
+  }
+  std::vector<Stretch> stretches;
+  for (size_t i = 0; i < tallies.size(); ++i) {
+    const auto number = static_cast<int64_t>(Seconds(tallies[i].time_ns, story.origin_ns) / slice_seconds) + 1;
+    if (stretches.empty() || number > stretches.back().number) stretches.push_back({.number = number, .begin = i});
+    Stretch& stretch = stretches.back();
+    stretch.end = i;
+    const bool is_lower = !stretch.floor || tallies[i].total <= tallies[*stretch.floor].total;
+    if (i < working_end && IsItemized(tallies[i]) && tallies[i].cause != Reading::DEATH && is_lower) stretch.floor = i;
+  }
+  // The first slice is the warm-up, and its lowest reading is the empty process.
+  if (!stretches.empty()) stretches.front().floor.reset();
+  return stretches;
+}
+
+// The highest reading that has holdings, and how much higher the total went without them.
+std::pair<size_t, int64_t> PeakOf(const Story& story, const Stretch& stretch) {
+  size_t best = stretch.floor.value_or(stretch.begin);
+  int64_t highest = 0;
+  for (size_t i = stretch.begin; i <= stretch.end; ++i) {
+    const Tally& tally = story.tallies[i];
+    highest = std::max(highest, tally.total + tally.spike);
+    const bool better = !IsItemized(story.tallies[best]) ? IsItemized(tally) || tally.total >= story.tallies[best].total
+                                                         : IsItemized(tally) && tally.total > story.tallies[best].total;
+    if (better) best = i;
+  }
+  return {best, highest - story.tallies[best].total};
+}
+
+std::vector<Moment> Thin(const std::vector<Moment>& moments, size_t most) {
+  if (moments.size() <= most) return moments;
+  // The lowest and the highest of each stretch, in their order.
+  std::vector<Moment> thinned;
+  const size_t stride = (2 * moments.size() + most - 1) / most + 1;
+  for (size_t begin = 0; begin < moments.size(); begin += stride) {
+    const auto stretch = std::span(moments).subspan(begin, std::min(stride, moments.size() - begin));
+    const auto [low, high] =
+        std::ranges::minmax_element(stretch, {}, [](const Moment& m) { return m.accounts.total(); });
+    thinned.push_back(*std::min(low, high));
+    if (low != high) thinned.push_back(*std::max(low, high));
+  }
+  return thinned;
+}
+
+Moment MomentOf(const Replay& replay, const Reading& reading, int64_t origin_ns) {
+  Moment moment = replay.Now();
+  moment.seconds = Seconds(reading.time_ns(), origin_ns);
+  return moment;
+}
+
+std::string PhaseAt(const Story& story, int64_t time_ns) {
+  const std::vector<journal::Mark>& marks = story.host->marks;
+  auto mark = std::ranges::lower_bound(marks, time_ns, {}, &journal::Mark::time_ns);
+  // A phase lasts until the next one. Looking a little way back is enough, as it would have been named again.
+  for (int looked = 0; mark != marks.begin() && looked < 64; ++looked) {
+    if ((--mark)->kind() == journal::Mark::PHASE) return mark->label();
+  }
+  return "";
+}
+
+Balance Itemize(const Story& story, const Replay& replay, size_t index, StackCatalog& catalog) {
+  Balance balance = replay.Itemize(catalog);
+  balance.seconds = Seconds(story.tallies[index].time_ns, story.origin_ns);
+  balance.phase = PhaseAt(story, story.tallies[index].time_ns);
+  return balance;
+}
+
+}  // namespace
+
+std::optional<int64_t> Story::EpochAt(double at) const {
+  const auto after = std::ranges::upper_bound(boundaries.list, at, {},
+                                              [&](const Boundary& b) { return Seconds(b.time_ns, origin_ns); });
+  return after == boundaries.list.begin() ? std::nullopt : std::optional(after[-1].number);
+}
+
+Story BeginStory(const HostRecording& host, StackCatalog& catalog, Report& report) {
+  Story story{.host = &host,
+              .origin_ns = host.readings.empty() ? host.host.monotonic_ns() : host.readings[0].time_ns()};
+  for (const auto& [id, process] : host.processes) story.origin_ns = std::min(story.origin_ns, process.started_ns());
+  const ProcessSizes sizes = MeasureProcesses(host);
+  story.boundaries = ChooseBoundaries(host, sizes);
+  story.roles = AssignRoles(host, story.boundaries, sizes, story.origin_ns, catalog, report);
+
+  Replay replay(host, story.roles, report);
+  std::vector<Moment> moments;
+  for (const Reading& reading : host.readings) {
+    replay.Apply(reading);
+    const Moment moment = MomentOf(replay, reading, story.origin_ns);
+    // Two processes' spikes need not have been at the same time.
+    uint64_t spike_kib = 0;
+    for (const journal::ProcessReading& entry : reading.processes())
+      spike_kib = std::max(spike_kib, entry.spike_kib() & UINT32_MAX);
+    story.tallies.push_back(
+        {reading.time_ns(), reading.cause(), moment.accounts.total(), static_cast<int64_t>(spike_kib) * 1024});
+    if (reading.cause() != Reading::EXIT) moments.push_back(moment);
+  }
+  story.timeline = Thin(moments, kMostMoments);
+  return story;
+}
+
+size_t CountSliceFloors(const Story& story, double slice_seconds) {
+  return std::ranges::count_if(InSlices(story, slice_seconds), [](const Stretch& s) { return s.floor.has_value(); });
+}
+
+void CutStory(Story& story, std::optional<double> slice_seconds, StackCatalog& catalog, Report& report) {
+  story.source = slice_seconds ? EpochSource::kTime : story.boundaries.source;
+  if (story.tallies.empty()) return;
+  const std::vector<Stretch> stretches = slice_seconds ? InSlices(story, *slice_seconds) : AtBoundaries(story);
+
+  struct Wanted {
+    Balance* balance;
+    int64_t unseen = 0;
+  };
+  std::multimap<size_t, Wanted> wanted;
+  const auto want_peak = [&](const Stretch& stretch, Balance& balance) {
+    const auto [index, unseen] = PeakOf(story, stretch);
+    wanted.emplace(index, Wanted{&balance, unseen});
+  };
+  story.epochs.resize(stretches.size());
+  for (size_t i = 0; i < stretches.size(); ++i) {
+    const Stretch& stretch = stretches[i];
+    Epoch& epoch = story.epochs[i];
+    epoch = {stretch.number, Seconds(story.tallies[stretch.begin].time_ns, story.origin_ns),
+             Seconds(story.tallies[stretch.end].time_ns, story.origin_ns), stretch.life};
+    if (stretch.floor) wanted.emplace(*stretch.floor, Wanted{&epoch.floor.emplace()});
+    want_peak(stretch, epoch.peak);
+  }
+  if (!slice_seconds && !stretches.empty()) {
+    wanted.emplace(stretches[0].begin, Wanted{&story.opening.emplace()});
+    want_peak({.end = stretches[0].begin}, story.startup_peak.emplace());
+  }
+  const auto last = std::find_if(story.tallies.rbegin(), story.tallies.rend(),
+                                 [](const Tally& t) { return t.cause != Reading::TICK; });
+  if (last != story.tallies.rend()) wanted.emplace(story.tallies.rend() - last - 1, Wanted{&story.last.emplace()});
+
+  Replay replay(*story.host, story.roles, report);
+  size_t applied = 0;
+  for (const auto& [index, want] : wanted) {
+    for (; applied <= index; ++applied) replay.Apply(story.host->readings[applied]);
+    *want.balance = Itemize(story, replay, index, catalog);
+    want.balance->accounts[Account::kUnexplained] += want.unseen;
+  }
+}
+
+Balance ItemizeAt(const Story& story, size_t index, std::vector<Moment>& last_minute, StackCatalog& catalog,
+                  Report& report) {
+  Replay replay(*story.host, story.roles, report);
+  for (const Reading& reading : std::span(story.host->readings).first(index + 1)) {
+    replay.Apply(reading);
+    if (Seconds(story.tallies[index].time_ns, reading.time_ns()) <= 60)
+      last_minute.push_back(MomentOf(replay, reading, story.origin_ns));
+  }
+  last_minute = Thin(last_minute, 120);
+  return Itemize(story, replay, index, catalog);
+}
+
+}  // namespace memcreep

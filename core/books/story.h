@@ -1,0 +1,52 @@
+// One host's run, cut into epochs or time slices, each with its floor and its peak.
+#pragma once
+
+#include "core/books/roles.h"
+
+namespace memcreep {
+
+// Enough floors for a verdict: four differences.
+inline constexpr size_t kLeastFloors = 5;
+
+// What one reading came to.
+struct Tally {
+  int64_t time_ns;
+  journal::Reading::Cause cause;
+  int64_t total;
+  int64_t spike;  // Higher by this much at some moment since the previous tick.
+};
+
+struct Story {
+  const HostRecording* host = nullptr;
+  int64_t origin_ns = 0;
+  Boundaries boundaries;
+  Roles roles;
+  std::vector<Tally> tallies;  // One for each reading.
+  std::vector<Moment> timeline;
+
+  EpochSource source = EpochSource::kTime;
+  std::optional<Balance> opening;
+  std::optional<Balance> startup_peak;  // Before the first epoch.
+  std::vector<Epoch> epochs;
+  std::optional<Balance> last;
+
+  double seconds() const { return tallies.empty() ? 0 : Seconds(tallies.back().time_ns, origin_ns); }
+
+  // The job's own epoch at that time, even where the story is cut into time slices.
+  std::optional<int64_t> EpochAt(double seconds) const;
+};
+
+// Everything but the epochs.
+Story BeginStory(const HostRecording& host, StackCatalog& catalog, Report& report);
+
+// Cuts the story at its boundaries, or into slices of `slice_seconds` if that is given.
+void CutStory(Story& story, std::optional<double> slice_seconds, StackCatalog& catalog, Report& report);
+
+// How many floors CutStory would find.
+size_t CountSliceFloors(const Story& story, double slice_seconds);
+
+// The books after reading `index`, and the moments of the minute before.
+Balance ItemizeAt(const Story& story, size_t index, std::vector<Moment>& last_minute, StackCatalog& catalog,
+                  Report& report);
+
+}  // namespace memcreep

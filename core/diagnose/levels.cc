@@ -1,0 +1,180 @@
+#include "core/diagnose/levels.h"
+
+#include "absl/strings/str_cat.h"
+#include "core/diagnose/growth.h"
+#include "core/model/units.h"
+
+namespace memcreep {
+namespace {
+
+using enum Account;
+
+constexpr int64_t kLeastPeak = 128 * kMiB;
+constexpr int64_t kLeastFileCache = 32 * kMiB;
+constexpr int64_t kLeastCopied = 32 * kMiB;
+constexpr size_t kMostFiles = 5;
+
+std::string Bytes(int64_t bytes) { return FormatBytes(static_cast<double>(bytes)); }
+
+std::pair<SiteKey, int64_t> Largest(const std::map<SiteKey, int64_t>& sites) {
+  if (sites.empty()) return {};
+  return *std::ranges::max_element(sites, {}, [](const auto& entry) { return entry.second; });
+}
+
+// The floor or peak that has the most in one account.
+const Balance* Fullest(const Scope& scope, Account account) {
+  const Balance* fullest = nullptr;
+  const auto amount = [&](const Balance& balance) {
+    int64_t sum = 0;
+    for (const Share& share : balance.shares)
+      sum += share.account == account && scope.Includes(share.group) ? share.bytes : 0;
+    return sum;
+  };
+  int64_t most = 0;
+  for (const Epoch& epoch : scope.epochs()) {
+    for (const Balance* balance : {&epoch.peak, epoch.floor ? &*epoch.floor : nullptr}) {
+      if (balance == nullptr || amount(*balance) <= most) continue;
+      most = amount(*balance);
+      fullest = balance;
+    }
+  }
+  return fullest;
+}
+
+struct Peak {
+  const Balance* top = nullptr;
+  const Balance* base = nullptr;
+  const Epoch* epoch = nullptr;
+};
+
+// The highest of the peaks that stand far above the floors on both sides.
+Peak HighestTallPeak(const Scope& scope, const Balance* opening, const Balance* startup_peak) {
+  const auto total = [&](const Balance* balance) {
+    return balance != nullptr ? scope.AccountsOf(*balance).total() : 0;
+  };
+  Peak highest;
+  const auto consider = [&](const Peak& peak) {
+    const int64_t rise = total(peak.top) - total(peak.base);
+    if (peak.base != nullptr && rise >= std::max(kLeastPeak, total(peak.base) / 4) &&
+        total(peak.top) > total(highest.top))
+      highest = peak;
+  };
+  consider({startup_peak, opening});
+  const Balance* before = opening;
+  for (const Epoch& epoch : scope.epochs()) {
+    const Balance* after = epoch.floor ? &*epoch.floor : nullptr;
+    // A time slice's floor may come before its peak, and then the next one tells whether the rise lasted.
+    const Epoch* next = &epoch + 1;
+    if (scope.is_timed() && next != scope.epochs().data() + scope.epochs().size() && next->floor) after = &*next->floor;
+    consider({&epoch.peak, total(after) > total(before) ? after : before, &epoch});
+    if (epoch.floor) before = &*epoch.floor;
+  }
+  return highest;
+}
+
+void FindPeak(const Scope& scope, const Balance* opening, const Balance* startup_peak, Diagnosis& diagnosis) {
+  const auto [top, base, epoch] = HighestTallPeak(scope, opening, startup_peak);
+  if (top == nullptr) return;
+  const int64_t rise = scope.AccountsOf(*top).total() - scope.AccountsOf(*base).total();
+  const auto counts = [](Account account) { return account != kFileCache; };
+  auto [key, gain] = Largest(scope.RiseBySite(*top, base, counts));
+  const int64_t in_workers =
+      scope.AccountsOf(*top, Role::kWorkers).total() - scope.AccountsOf(*base, Role::kWorkers).total();
+  if (gain < rise / 10) key = {in_workers > rise / 2 ? Role::kWorkers : Role::kMain};
+  // In an epoch that no floor closed, a leak's own gain looks like a peak.
+  const auto is_same_leak = [&, site = key.site](const Finding& f) { return f.is_growing && f.site == site; };
+  if (epoch != nullptr && !epoch->floor && std::ranges::any_of(diagnosis.findings, is_same_leak)) return;
+
+  const SiteGain change = ChangeOfSite(scope, key, *top, base, counts);
+  Finding finding = FindingAt(Cause::kPeak, key, change, *top, scope);
+  finding.bytes = rise;
+  if (epoch != nullptr && !scope.is_timed()) finding.epoch = epoch->number;
+  const std::string when = finding.epoch      ? absl::StrCat("In epoch ", *finding.epoch)
+                           : epoch != nullptr ? "At " + FormatDuration(top->seconds)
+                                              : "Before the first epoch";
+  finding.evidence = absl::StrCat(when, top->phase.empty() ? "" : ", during " + top->phase + ",", " memory reached ",
+                                  Bytes(scope.AccountsOf(*top).total()), ", ", Bytes(rise), " above the floor.");
+  if (key.site && change.block_bytes) {
+    finding.block_bytes = change.block_bytes;
+    finding.blocks = static_cast<double>(change.gained) / *change.block_bytes;
+  }
+  if (key.site) absl::StrAppend(&finding.evidence, " This line held ", Bytes(gain), " of that.");
+  if (in_workers > rise / 10) {
+    absl::StrAppend(&finding.evidence, " ", scope.CountProcesses(*top, Role::kWorkers), " workers held ",
+                    Bytes(in_workers), " of the rise.");
+  }
+  diagnosis.findings.push_back(std::move(finding));
+}
+
+// Workers that restart each epoch, or that have copied all there is, cost memory without making it grow.
+void FindSteadyCopies(const Scope& scope, Diagnosis& diagnosis) {
+  const Balance* balance = Fullest(scope, kCopied);
+  if (balance == nullptr || std::ranges::count(diagnosis.findings, Cause::kCopyOnWrite, &Finding::cause) != 0) return;
+  const auto counts = [](Account account) { return account == kCopied; };
+  const auto [key, bytes] = Largest(scope.RiseBySite(*balance, nullptr, counts));
+  const int64_t copied = scope.AccountsOf(*balance)[kCopied];
+  // Every worker copies some of the interpreter and its modules, which nobody can change.
+  if (bytes < kLeastCopied || bytes < copied / 4) return;
+  Finding finding =
+      FindingAt(Cause::kCopyOnWrite, key, ChangeOfSite(scope, key, *balance, nullptr, counts), *balance, scope);
+  finding.evidence =
+      absl::StrCat("Forked workers copy ", Bytes(bytes), " of what this line built in their parent. No RSS shows it.");
+  diagnosis.findings.push_back(std::move(finding));
+}
+
+void FindFileCache(const Scope& scope, Diagnosis& diagnosis) {
+  const Balance* balance = Fullest(scope, kFileCache);
+  if (balance == nullptr) return;
+  const auto counts = [](Account account) { return account == kFileCache; };
+  struct File {
+    int64_t bytes = 0;
+    std::map<SiteKey, int64_t> sites;
+  };
+  std::map<uint32_t, File> by_path;
+  int64_t all = 0;
+  for (const auto& [key, bytes] : scope.RiseBySite(*balance, nullptr, counts)) {
+    by_path[key.path].bytes += bytes;
+    by_path[key.path].sites[key] = bytes;
+    all += bytes;
+  }
+  std::vector<File> files;
+  files.reserve(by_path.size());
+  for (auto& [path, file] : by_path) files.push_back(std::move(file));
+  std::ranges::stable_sort(files, std::greater(), &File::bytes);
+  for (const File& file : std::span(files).first(std::min(files.size(), kMostFiles))) {
+    // A data set in many small shards is named by its largest.
+    const bool is_shard = file.bytes < kLeastFileCache;
+    if (is_shard && (&file != files.data() || all < 2 * kLeastFileCache)) break;
+    const SiteKey key = Largest(file.sites).first;
+    Finding finding =
+        FindingAt(Cause::kFileCache, key, ChangeOfSite(scope, key, *balance, nullptr, counts), *balance, scope);
+    finding.bytes = is_shard ? all : file.bytes;
+    const Trend trend = JudgeTrend(scope.Series([&](const Balance& floor) {
+      int64_t sum = 0;
+      for (const Share& share : floor.shares)
+        sum += counts(share.account) && (is_shard || share.path == key.path) && scope.Includes(share.group)
+                   ? share.bytes
+                   : 0;
+      return sum;
+    }),
+                                   0);
+    if (trend.shape != Trend::kUnknown) finding.growth = scope.GrowthOf(trend.rate, trend.error);
+    finding.evidence =
+        absl::StrCat(Bytes(finding.bytes), " of ", finding.path, is_shard ? " and other mapped files" : "",
+                     " is page cache. It shows in RES and SHR, and it is not a leak.");
+    diagnosis.findings.push_back(std::move(finding));
+  }
+}
+
+}  // namespace
+
+void DiagnoseLevels(const Scope& scope, const Balance* opening, const Balance* startup_peak, Diagnosis& diagnosis) {
+  const auto first = std::ranges::find(diagnosis.findings, false, &Finding::is_growing) - diagnosis.findings.begin();
+  FindSteadyCopies(scope, diagnosis);
+  FindPeak(scope, opening, startup_peak, diagnosis);
+  std::stable_sort(diagnosis.findings.begin() + first, diagnosis.findings.end(),
+                   [](const Finding& a, const Finding& b) { return a.bytes > b.bytes; });
+  FindFileCache(scope, diagnosis);
+}
+
+}  // namespace memcreep

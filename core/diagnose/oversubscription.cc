@@ -1,0 +1,79 @@
+#include "core/diagnose/oversubscription.h"
+
+#include "absl/strings/str_format.h"
+#include "core/diagnose/advice.h"
+#include "core/model/units.h"
+
+namespace memcreep {
+namespace {
+
+// The busy threads between two page walks.
+struct Interval {
+  double seconds = 0, busy = 0, running = 0, waiting = 0;
+  double pooled = 0;  // Busy threads beyond each process's first.
+};
+
+Interval IntervalOf(const journal::Reading& reading) {
+  Interval interval;
+  for (const journal::ProcessReading& entry : reading.processes()) {
+    for (const journal::ThreadActivity& activity : entry.detail().activity()) {
+      interval.seconds = std::max(interval.seconds, static_cast<double>(activity.interval_ns()) / 1e9);
+      interval.busy += activity.busy();
+      interval.running += static_cast<double>(activity.running_ns());
+      interval.waiting += static_cast<double>(activity.waiting_ns());
+      if (activity.creator() != 0 && activity.waiting_ns() / 2 > activity.running_ns())
+        interval.pooled += activity.busy();
+    }
+  }
+  return interval;
+}
+
+// Either the job alone has over two busy threads a CPU, or it has one for each while other jobs have too.
+bool IsCrowded(const Interval& interval, double cpus) {
+  return (interval.busy > 2 * cpus && interval.waiting > interval.running / 2) ||
+         (interval.pooled >= std::max(1.0, cpus - 1) && interval.waiting > 2 * interval.running);
+}
+
+}  // namespace
+
+std::optional<Finding> FindOversubscription(const Story& story, StackCatalog& catalog, const Report& report) {
+  const HostRecording& host = *story.host;
+  if (host.limits.empty() || host.limits.back().cpus() <= 0) return std::nullopt;
+  const double cpus = host.limits.back().cpus();
+  const int64_t training_began = story.boundaries.list.empty() ? 0 : story.boundaries.list[0].time_ns;
+  double seconds = 0;
+  Interval crowded;
+  std::map<std::pair<uint64_t, Role>, double> creators;
+  for (const journal::Reading& reading : host.readings) {
+    const Interval interval = reading.time_ns() > training_began ? IntervalOf(reading) : Interval{};
+    seconds += interval.seconds;
+    if (!IsCrowded(interval, cpus)) continue;
+    crowded = {crowded.seconds + interval.seconds, crowded.busy + interval.busy * interval.seconds,
+               crowded.running + interval.running, crowded.waiting + interval.waiting};
+    for (const journal::ProcessReading& entry : reading.processes()) {
+      const auto index = story.roles.index.find(entry.process());
+      if (index == story.roles.index.end()) continue;
+      for (const journal::ThreadActivity& activity : entry.detail().activity()) {
+        creators[{activity.creator(), report.groups[report.processes[index->second].group].role}] +=
+            activity.busy() * interval.seconds;
+      }
+    }
+  }
+  if (crowded.seconds < std::max(0.4 * seconds, 0.5) || creators.empty()) return std::nullopt;
+
+  // A thread that nobody started is a process's first, which is there anyway.
+  const auto [creator, role] = std::ranges::max_element(creators, {}, [](const auto& entry) {
+                                 return entry.second * (entry.first.first != 0 ? 2 : 1);
+                               })->first;
+  Finding finding{.cause = Cause::kOversubscription, .role = role, .stack = catalog.Stack(creator)};
+  finding.site = report.stacks[finding.stack].site;
+  finding.blocks = crowded.busy / crowded.seconds;
+  finding.evidence = absl::StrFormat(
+      "%s busy threads share %s usable CPUs%s, and spend %.0f%% of their time waiting for one.",
+      FormatCount(std::round(*finding.blocks)), FormatCount(cpus), *finding.blocks > 2 * cpus ? "" : " with other jobs",
+      100 * crowded.waiting / (crowded.waiting + crowded.running));
+  finding.advice = Advise(finding, std::span(&finding.stack, 1), report);
+  return finding;
+}
+
+}  // namespace memcreep

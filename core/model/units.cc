@@ -1,0 +1,56 @@
+#include "core/model/units.h"
+
+#include <array>
+#include <cmath>
+
+#include "absl/strings/str_format.h"
+
+namespace memcreep {
+namespace {
+
+struct Unit {
+  double size;
+  const char* name;
+  int decimals;
+};
+
+Unit UnitFor(double bytes) {
+  constexpr std::array kNames = {"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
+  size_t power = 0;
+  double size = 1;
+  for (; std::abs(bytes) / size >= 1000 && power + 1 < kNames.size(); ++power) size *= 1024;
+  return {size, kNames[power], power > 0 && std::abs(bytes) / size < 99.95 ? 1 : 0};
+}
+
+}  // namespace
+
+std::string FormatBytes(double bytes) {
+  const Unit unit = UnitFor(bytes);
+  return absl::StrFormat("%.*f %s", unit.decimals, std::round(bytes) / unit.size + 0.0, unit.name);
+}
+
+std::string FormatSignedBytes(double bytes) { return (std::round(bytes) >= 0 ? "+" : "") + FormatBytes(bytes); }
+
+std::string FormatBytesWithError(double bytes, double error) {
+  const Unit unit = UnitFor(std::max(std::abs(bytes), error));
+  return absl::StrFormat("%+.*f ± %.*f %s", unit.decimals, bytes / unit.size, unit.decimals, error / unit.size,
+                         unit.name);
+}
+
+std::string FormatDuration(double seconds) {
+  const auto in = [&](double unit, const char* name) {
+    return absl::StrFormat("%.*f %s", seconds / unit < 9.95 ? 1 : 0, seconds / unit, name);
+  };
+  if (seconds < 100) return in(1, "s");
+  if (seconds < 100 * 60) return in(60, "min");
+  if (seconds < 48 * 3600) return in(3600, "h");
+  return seconds < 730 * 86400 ? in(86400, "days") : in(365.25 * 86400, "years");
+}
+
+std::string FormatCount(double count) {
+  if (count >= 1e6) return absl::StrFormat("%.1f million", count / 1e6);
+  const bool whole = count >= 10 || std::abs(count - std::round(count)) < 0.05;
+  return absl::StrFormat("%.*f", whole ? 0 : 1, count);
+}
+
+}  // namespace memcreep

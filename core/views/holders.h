@@ -1,0 +1,18 @@
+// Which sites hold the most in one balance.
+#pragma once
+
+#include "core/model/report.h"
+
+namespace memcreep {
+
+struct Holder {
+  FrameIndex site;
+  Role role;
+  Account account;
+  int64_t bytes;
+};
+
+// Page cache is left out, as it is of the total.
+std::vector<Holder> LargestHolders(const Report& report, const Balance& balance, size_t most);
+
+}  // namespace memcreep

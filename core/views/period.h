@@ -1,0 +1,33 @@
+// The moments of a run that can be compared, and choosing two of them.
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "core/model/report.h"
+
+namespace memcreep {
+
+// It points into a Report.
+struct Checkpoint {
+  std::string name = "the start";    // As in "epoch 3" or "the kill".
+  const Balance* balance = nullptr;  // Null before anything was held.
+  const Epoch* epoch = nullptr;      // Set if this is its floor.
+
+  int64_t total() const { return balance != nullptr ? balance->total() : 0; }
+};
+
+// The start, each floor, and then the kill or the present. With nothing else after the start, the peak.
+std::vector<Checkpoint> Checkpoints(const Report& report);
+
+struct Period {
+  Checkpoint from, to;
+  bool is_range = false;  // The change is what was asked for, rather than what is held at the end.
+};
+
+// From the first floor to the last checkpoint: the warm-up is left out if anything else is left.
+Period WholeRun(const Report& report);
+
+// `when` is "all", "peak", an epoch such as "7", or a range such as "3-9". The first of a range is compared with the
+// last, and a single moment with the floor before it.
+absl::StatusOr<Period> ChoosePeriod(const Report& report, const std::string& when);
+
+}  // namespace memcreep

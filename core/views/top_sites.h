@@ -1,0 +1,22 @@
+// The lines that hold the most at the end of a period, or gained the most during it.
+#pragma once
+
+#include "core/views/lots.h"
+#include "core/views/period.h"
+
+namespace memcreep {
+
+struct SiteChange {
+  Lot lot;  // Of those that share the site, account and role, the one that counts the most.
+  int64_t bytes = 0;
+  int64_t change = 0;
+};
+
+struct TopSites {
+  std::vector<SiteChange> sites;  // For a range the greatest gain first, otherwise the largest.
+  SiteChange others;              // With the sites, it adds up to the total.
+};
+
+TopSites RankSites(const Report& report, const Period& period, size_t most);
+
+}  // namespace memcreep

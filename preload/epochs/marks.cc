@@ -1,0 +1,175 @@
+#include "preload/epochs/marks.h"
+
+#include "preload/tables/recording_path.h"
+
+namespace memcreep::shim {
+namespace {
+
+using ledger::Mark;
+using ledger::MarkKind;
+using os::kMillisecond;
+using os::kSecond;
+
+constexpr uint64_t kLongestWait = 250 * kMillisecond;
+constexpr uint64_t kWaitAllowance = 2 * kSecond;  // Plus 0.5% of the time elapsed.
+constexpr uint64_t kPeakMargin = 48 << 20;
+// A log with an "epoch" every millisecond must not fill the disk: past this many, one is kept every ten seconds.
+constexpr uint64_t kMarkAllowance = 12'000;
+
+}  // namespace
+
+Marks::Marks(LedgerFile& file, const char* ledgers_directory)
+    : file_(file), ledgers_directory_(ledgers_directory), peak_trigger_(2 * kPeakMargin) {}
+
+void Marks::MarkEpoch(int64_t number) {
+  const Holding holding(lock_);
+  Mark* mark = holding ? Open(MarkKind::kExplicit) : nullptr;
+  if (mark == nullptr) return;
+  explicit_marks_ = true;
+  mark->number = number;
+  StartEpoch(number);
+  Publish(*mark, true);
+}
+
+void Marks::MarkPhase(ledger::StringId name) {
+  const Holding holding(lock_);
+  Mark* mark = holding ? Open(MarkKind::kPhase) : nullptr;
+  if (mark == nullptr) return;
+  mark->label = name;
+  mark->state.store(Mark::kDone, std::memory_order_release);
+  file_.header().used[ledger::kMarks].fetch_add(1, std::memory_order_release);
+}
+
+void Marks::ScanLog(int fd, std::string_view bytes, std::string_view word, uint64_t serial) {
+  const Holding holding(lock_);
+  if (!holding || explicit_marks_) return;
+  scanners_[fd - 1].Feed(bytes, word, [&](const EpochLine& line) {
+    Mark* mark = IsNew(line) ? Open(MarkKind::kLog) : nullptr;
+    if (mark == nullptr) return;
+    mark->number = line.number;
+    mark->planned = line.planned;
+    mark->sequence = line.sequence;
+    mark->write = serial;
+    // Only the first line that names an epoch is worth holding the job for.
+    const bool wait = line.number != last_epoch_ && serial != last_waiting_write_;
+    if (wait) last_waiting_write_ = serial;
+    StartEpoch(line.number);
+    Publish(*mark, wait);
+  });
+}
+
+void Marks::MarkPeak() {
+  const Holding holding(lock_, 0);
+  const uint64_t live = file_.header().live_bytes.load(std::memory_order_relaxed);
+  if (!holding || !IsPeak(live)) return;
+  peak_trigger_.store(live + std::max(kPeakMargin, live / 8), std::memory_order_relaxed);
+  if (Mark* mark = Open(MarkKind::kPeak)) Publish(*mark, true);
+}
+
+void Marks::MarkWorkerExit() {
+  const Holding holding(lock_, 0);
+  if (Mark* mark = holding ? Open(MarkKind::kWorkerExit) : nullptr) Publish(*mark, true);
+}
+
+bool Marks::IsNew(const EpochLine& line) {
+  auto* known = std::ranges::find(sequences_, line.sequence, &Sequence::key);
+  if (known == sequences_.end()) {
+    known = &sequences_[sequences_added_++ % sequences_.size()];
+  } else if (known->number == line.number) {
+    return false;
+  }
+  *known = {line.sequence, line.number};
+  return true;
+}
+
+// Aims the trigger just under the last epoch's high-water mark, so that a peak that repeats costs one reading.
+void Marks::StartEpoch(int64_t number) {
+  if (number == last_epoch_) return;
+  last_epoch_ = number;
+  const uint64_t live = file_.header().live_bytes.load(std::memory_order_relaxed);
+  const uint64_t high = file_.header().high_water.exchange(live, std::memory_order_relaxed);
+  const uint64_t rise = high > live ? high - live : 0;
+  peak_trigger_.store(live + std::max(kPeakMargin, rise - rise / 16), std::memory_order_relaxed);
+}
+
+Mark* Marks::Open(MarkKind kind) {
+  const uint64_t now = os::NowNs();
+  uint64_t& opened = opened_[static_cast<size_t>(kind)];
+  if (opened >= kMarkAllowance + (now - file_.header().created_ns) / (10 * kSecond)) {
+    if (kind != MarkKind::kPeak) file_.Note(ledger::kMarksThinned);
+    return nullptr;
+  }
+  const uint64_t index = file_.header().used[ledger::kMarks].load(std::memory_order_relaxed);
+  const size_t slot = index % ledger::kShapes[ledger::kMarks].capacity;
+  if (!file_.Commit(ledger::kMarks, slot + 1)) return nullptr;
+  ++opened;
+  Mark* mark = std::construct_at(&file_.At<Mark>(ledger::kMarks, slot));
+  mark->kind = kind;
+  mark->time_ns = now;
+  return mark;
+}
+
+void Marks::Publish(Mark& mark, bool wait) {
+  const uint64_t budget = kWaitAllowance + (mark.time_ns - file_.header().created_ns) / 200;
+  // Sliver after sliver of the budget would be too short for any reading.
+  wait = wait && !collector_gone_ && budget >= waited_ns_ + 20 * kMillisecond;
+  mark.state.store(wait ? Mark::kWaiting : Mark::kWriting, std::memory_order_release);
+  file_.header().used[ledger::kMarks].fetch_add(1, std::memory_order_release);
+  if (wait) {
+    AwaitCollector(mark, std::min(kLongestWait, budget - waited_ns_));
+    uint32_t state = Mark::kWaiting;
+    if (!mark.state.compare_exchange_strong(state, Mark::kWriting, std::memory_order_acq_rel)) {
+      missed_in_a_row_ = 0;
+      was_served_ = true;
+      return;
+    }
+    collector_gone_ = os::IsKnownUnlocked(Relocated(ledgers_directory_).c_str());
+    // In a sandbox such as gVisor, a collector can take a second to start.
+    const bool may_be_starting = !was_served_ && mark.time_ns - file_.header().created_ns < kWaitAllowance / 2;
+    if (collector_gone_ || (!may_be_starting && ++missed_in_a_row_ >= 4)) file_.Note(ledger::kNoCollector);
+  }
+  StoreOwnTotals(mark);
+  mark.state.store(Mark::kOwn, std::memory_order_release);
+}
+
+void Marks::AwaitCollector(Mark& mark, uint64_t patience_ns) {
+  RingCollector(file_.path());
+  uint64_t waited = 0;
+  for (uint32_t state; (state = mark.state.load(std::memory_order_acquire)) != Mark::kDone && waited < patience_ns;) {
+    os::WaitWhile(mark.state, state, patience_ns - waited);
+    waited = os::NowNs() - mark.time_ns;
+  }
+  waited_ns_ += waited;
+}
+
+void Marks::StoreOwnTotals(Mark& mark) {
+  std::array<char, 8192> buffer;
+  const std::string_view status = os::ReadFile("/proc/self/status", buffer);
+  mark.anon_kib = os::StatusField(status, "\nRssAnon:");
+  mark.file_kib = os::StatusField(status, "\nRssFile:");
+  mark.shmem_kib = os::StatusField(status, "\nRssShmem:");
+  mark.swap_kib = os::StatusField(status, "\nVmSwap:");
+  mark.page_tables_kib = os::StatusField(status, "\nVmPTE:");
+
+  ledger::Header& header = file_.header();
+  const size_t counters = std::min(header.used[ledger::kCounters].load(std::memory_order_relaxed),
+                                   header.committed[ledger::kCounters].load() / sizeof(ledger::Counter));
+  std::atomic<uint64_t>& used = header.used[ledger::kTotals];
+  mark.totals_begin = used.load(std::memory_order_relaxed);
+  for (size_t i = 0; i < counters; ++i) {
+    const auto& counter = file_.At<ledger::Counter>(ledger::kCounters, i);
+    const auto bytes = static_cast<int64_t>(counter.made_bytes - counter.freed_bytes);
+    if (bytes == 0) continue;
+    const size_t slot = used.load(std::memory_order_relaxed) % ledger::kShapes[ledger::kTotals].capacity;
+    if (!file_.Commit(ledger::kTotals, slot + 1)) {
+      mark.totals_count = 0;
+      return;
+    }
+    used.fetch_add(1, std::memory_order_relaxed);
+    file_.At<ledger::Total>(ledger::kTotals, slot) = {counter.stack, counter.kind, bytes,
+                                                      static_cast<int64_t>(counter.made_blocks - counter.freed_blocks)};
+    ++mark.totals_count;
+  }
+}
+
+}  // namespace memcreep::shim

@@ -1,0 +1,127 @@
+#include "preload/hooks/python_hooks.h"
+
+#include "preload/engine/tracker.h"
+#include "preload/os/next.h"
+
+namespace memcreep::shim {
+namespace {
+
+// PyMemAllocatorEx and PyObjectArenaAllocator, which are the same in every version.
+struct Allocator {
+  void* context;
+  void* (*malloc)(void* context, size_t size);
+  void* (*calloc)(void* context, size_t count, size_t size);
+  void* (*realloc)(void* context, void* block, size_t size);
+  void (*free)(void* context, void* block);
+};
+struct ArenaAllocator {
+  void* context;
+  void* (*allocate)(void* context, size_t size);
+  void (*free)(void* context, void* arena, size_t size);
+};
+constexpr int kMemDomain = 1;
+constexpr int kObjectDomain = 2;
+
+// pymalloc hands larger requests to malloc, which counts them.
+constexpr size_t kLargestSmall = 512;
+
+// Both domains use pymalloc, so one set of wrappers serves both.
+Allocator pymalloc;
+ArenaAllocator arenas;
+void (*get_allocator)(int, Allocator*);
+std::atomic<bool> ever_sampled;
+
+// pymalloc's own function, but for a moment after an alert. So the fast path has nothing to test.
+std::atomic<decltype(Allocator::malloc)> python_malloc;
+
+void* MallocAfterAlert(void* context, size_t size) {
+  // An alert that comes meanwhile is not lost.
+  python_malloc.store(pymalloc.malloc, std::memory_order_relaxed);
+  if (!ClaimPoolSamples()) AlertAtNextPythonAllocation();
+  return pymalloc.malloc(context, size);
+}
+
+[[gnu::noinline]] void* Record(void* block, size_t size) {
+  ever_sampled.store(true, std::memory_order_relaxed);
+  return RecordBlock(block, size, ledger::Kind::kPython);
+}
+
+[[gnu::noinline]] void* MallocAndRecord(void* context, size_t size) {
+  return Record(python_malloc.load(std::memory_order_relaxed)(context, size), size);
+}
+
+void* Malloc(void* context, size_t size) {
+  if (__builtin_expect(size <= kLargestSmall, 1) && IsDue(size)) return MallocAndRecord(context, size);
+  return python_malloc.load(std::memory_order_relaxed)(context, size);
+}
+
+void* Calloc(void* context, size_t count, size_t size) {
+  if (count * size <= kLargestSmall && IsDue(count * size))
+    return Record(pymalloc.calloc(context, count, size), count * size);
+  return pymalloc.calloc(context, count, size);
+}
+
+// A block that came from malloc stays there however small it becomes, hence CountOnce.
+void* Realloc(void* context, void* block, size_t size) {
+  const std::optional<ledger::Sample> sample = MayBeSampled(block) ? ForgetBlock(block) : std::nullopt;
+  const auto reallocate = [&] { return pymalloc.realloc(context, block, size); };
+  void* moved = size <= kLargestSmall ? CountOnce(size, ledger::Kind::kPython, reallocate) : reallocate();
+  if (sample && moved == nullptr) RestoreBlock(block, *sample);
+  return moved;
+}
+
+[[gnu::noinline]] void ForgetAndFree(void* context, void* block) {
+  ForgetBlock(block);
+  pymalloc.free(context, block);
+}
+
+void Free(void* context, void* block) {
+  if (MayBeSampled(block)) return ForgetAndFree(context, block);
+  pymalloc.free(context, block);
+}
+
+void* AllocateArena(void* context, size_t size) {
+  self.in_python_arena = true;
+  void* arena = arenas.allocate(context, size);
+  self.in_python_arena = false;
+  return arena;
+}
+
+}  // namespace
+
+void WrapPythonAllocators() {
+  void (*set_allocator)(int, Allocator*) = nullptr;
+  void (*get_arenas)(ArenaAllocator*) = nullptr;
+  void (*set_arenas)(ArenaAllocator*) = nullptr;
+  if (!Lookup(RTLD_DEFAULT, "PyMem_SetAllocator", set_allocator) ||
+      !Lookup(RTLD_DEFAULT, "PyObject_GetArenaAllocator", get_arenas) ||
+      !Lookup(RTLD_DEFAULT, "PyObject_SetArenaAllocator", set_arenas) ||
+      !Lookup(RTLD_DEFAULT, "PyMem_GetAllocator", get_allocator)) {
+    return;
+  }
+  get_arenas(&arenas);
+  ArenaAllocator wrapped_arenas{arenas.context, AllocateArena, arenas.free};
+  set_arenas(&wrapped_arenas);
+
+  Allocator mem{};
+  get_allocator(kMemDomain, &mem);
+  get_allocator(kObjectDomain, &pymalloc);
+  // A debug build has a context for each domain, and adds to every size.
+  if (mem.context != pymalloc.context || mem.malloc != pymalloc.malloc) return;
+  python_malloc = pymalloc.malloc;
+  Allocator wrapped{pymalloc.context, Malloc, Calloc, Realloc, Free};
+  set_allocator(kMemDomain, &wrapped);
+  set_allocator(kObjectDomain, &wrapped);
+}
+
+void AlertAtNextPythonAllocation() { python_malloc.store(MallocAfterAlert, std::memory_order_relaxed); }
+
+bool PythonAllocatorsWereReplaced() {
+  // tracemalloc wraps the wrappers, which still work.
+  if (get_allocator == nullptr || ever_sampled.load(std::memory_order_relaxed)) return false;
+  Allocator current{};
+  get_allocator(kObjectDomain, &current);
+  return current.malloc != Malloc;
+}
+
+}  // namespace memcreep::shim

@@ -1,0 +1,150 @@
+#include "preload/python/python_frames.h"
+
+#include <dlfcn.h>
+
+#include "preload/os/next.h"
+#include "preload/os/os.h"
+#include "preload/python/python_layout.h"
+
+namespace memcreep::shim {
+namespace {
+
+using os::Load;
+
+struct Interpreter {
+  const PythonLayout* layout;
+  uintptr_t (*this_thread)();
+  int (*is_finalizing)();
+  int (*line_of)(uintptr_t code, int offset);
+  uintptr_t code_type;
+  uintptr_t eval_loop;
+  Module module;
+};
+constinit Interpreter python{};
+
+// The characters of a str. Empty for a subclass's instance, whose characters lie elsewhere.
+struct Characters {
+  uintptr_t data = 0;
+  size_t count = 0, width = 1;
+};
+
+Characters CharactersOf(uintptr_t string) {
+  const auto state = Load<uint8_t>(string + kStringState);
+  const bool compact = (state & 0x20) != 0;
+  const bool ascii = (state & 0x40) != 0;
+  if (!compact) return {};
+  return {string + (ascii ? python.layout->ascii_text : python.layout->compact_text),
+          Load<size_t>(string + kStringLength), static_cast<size_t>((state >> 2) & 7)};
+}
+
+void AppendUtf8(uintptr_t string, ledger::Path& text) {
+  const Characters characters = CharactersOf(string);
+  for (size_t i = 0; i < characters.count && !text.full(); ++i) {
+    uint32_t point = 0;
+    std::memcpy(&point, reinterpret_cast<const void*>(characters.data + i * characters.width), characters.width);
+    // Python keeps a file name's undecodable bytes as these surrogates.
+    const bool raw_byte = point < 0x80 || (point >= 0xdc80 && point <= 0xdcff);
+    const size_t length = raw_byte ? 1 : point < 0x800 ? 2 : point < 0x10000 ? 3 : 4;
+    std::array<char, 4> bytes{};
+    for (size_t k = length - 1; k > 0; --k, point >>= 6) bytes[k] = static_cast<char>(0x80 | (point & 0x3f));
+    bytes[0] = static_cast<char>(raw_byte ? point : (0xff00U >> length) | point);
+    text.Append(std::string_view(bytes.data(), length));
+  }
+}
+
+// Code objects die, and a new one can get the same address for itself and for its strings, as notebook cells do.
+// So the end of the file's name is hashed too. It is read backwards, which at worst reaches into the string's header.
+uint64_t Identity(uintptr_t code, int32_t offset) {
+  const PythonLayout& layout = *python.layout;
+  const uint64_t place = uint64_t{Load<uint32_t>(code + layout.code_first_line)} << 32 | static_cast<uint32_t>(offset);
+  const uint64_t hash = ledger::Mix(ledger::Mix(Load<uintptr_t>(code + layout.code_name) << 16, code), place);
+  const Characters file = CharactersOf(Load<uintptr_t>(code + layout.code_file));
+  const size_t bytes = file.count * file.width;
+  if (bytes == 0) return hash;
+  const uintptr_t end = file.data + bytes;
+  const uint64_t last = Load<uint64_t>(end - 8) >> (bytes < 8 ? 64 - 8 * bytes : 0);
+  return ledger::Mix(hash + end, bytes >= 16 ? last + 31 * Load<uint64_t>(end - 16) : last);
+}
+
+int32_t InstructionOffset(uintptr_t frame, uintptr_t code) {
+  const PythonLayout& layout = *python.layout;
+  const uintptr_t field = frame + layout.frame_instruction;
+  if (layout.minor <= 10) return Load<int32_t>(field) * (layout.minor == 10 ? 2 : 1);
+  return static_cast<int32_t>(Load<uintptr_t>(field) - code - layout.code_instructions);
+}
+
+}  // namespace
+
+PythonSupport PreparePythonFrames() {
+  const char* (*get_version)() = nullptr;
+  if (!Lookup(RTLD_DEFAULT, "Py_GetVersion", get_version)) return PythonSupport::kAbsent;
+  const std::string_view version = get_version();
+  const int64_t minor = version.starts_with("3.") ? ledger::LeadingNumber(ledger::After(version, 2), 0) : 0;
+  const auto* layout = std::ranges::find(kPythonLayouts, minor, &PythonLayout::minor);
+  // Free-threaded builds, and builds that trace references, lay their objects out differently.
+  if (layout == kPythonLayouts.end() || version.find("free-threading") != std::string_view::npos ||
+      dlsym(RTLD_DEFAULT, "_Py_PrintReferences") != nullptr ||
+      !Lookup(RTLD_DEFAULT, "PyGILState_GetThisThreadState", python.this_thread) ||
+      !Lookup(RTLD_DEFAULT, minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing", python.is_finalizing) ||
+      !Lookup(RTLD_DEFAULT, "PyCode_Addr2Line", python.line_of) ||
+      !Lookup(RTLD_DEFAULT, "PyCode_Type", python.code_type) ||
+      !Lookup(RTLD_DEFAULT, "_PyEval_EvalFrameDefault", python.eval_loop)) {
+    return PythonSupport::kUnknownVersion;
+  }
+  python.module = ModuleOf(get_version);
+  python.layout = layout;
+  return PythonSupport::kKnown;
+}
+
+uintptr_t PythonEvalLoop() { return python.eval_loop; }
+const Module& PythonModule() { return python.module; }
+
+bool IsOutsidePython() { return python.layout != nullptr && python.is_finalizing() == 0 && python.this_thread() == 0; }
+
+size_t ReadPythonFrames(std::span<PythonFrame> frames) {
+  // Finalization frees the states of threads that are still running.
+  if (python.layout == nullptr || python.is_finalizing() != 0) return 0;
+  const PythonLayout& layout = *python.layout;
+  const uintptr_t thread = python.this_thread();
+  if (thread == 0) return 0;
+  uintptr_t cframe = layout.thread_cframe != 0 ? Load<uintptr_t>(thread + layout.thread_cframe) : 0;
+  const uintptr_t holder = layout.minor == 11 || layout.minor == 12 ? cframe : thread;
+  uintptr_t frame = holder != 0 ? Load<uintptr_t>(holder + layout.thread_frame) : 0;
+
+  size_t count = 0;
+  for (size_t step = 0; frame != 0 && count < frames.size() && step < 2 * frames.size(); ++step) {
+    if (layout.minor >= 12 && Load<uint8_t>(frame + layout.frame_entry) >= kFirstEntryOwner) {
+      if (count > 0 && !frames[count - 1].is_entry) {
+        frames[count - 1].is_entry = true;
+        frames[count - 1].on_stack = frame;
+      }
+    } else {
+      const uintptr_t code = Load<uintptr_t>(frame + layout.frame_code) & ~uintptr_t{3};  // 3.14 tags the low bits.
+      if (code == 0 || Load<uintptr_t>(code + kObjectType) != python.code_type) break;
+      const int32_t offset = InstructionOffset(frame, code);
+      const bool is_entry = layout.minor <= 10 || (layout.minor == 11 && Load<bool>(frame + layout.frame_entry));
+      // From 3.13, a class's __init__ returns through a hidden frame, which has no lines.
+      if (layout.minor < 13 || Load<uint32_t>(code + layout.code_first_line) != 0) {
+        frames[count++] = {code, Identity(code, offset), offset, is_entry, is_entry ? cframe : 0};
+      }
+      if (is_entry && cframe != 0) cframe = Load<uintptr_t>(cframe + layout.cframe_previous);
+    }
+    frame = Load<uintptr_t>(frame + layout.frame_previous);
+  }
+  return count;
+}
+
+void AppendPythonFile(const PythonFrame& frame, ledger::Path& text) {
+  AppendUtf8(Load<uintptr_t>(frame.code + python.layout->code_file), text);
+}
+
+void AppendPythonFunction(const PythonFrame& frame, ledger::Path& text) {
+  AppendUtf8(Load<uintptr_t>(frame.code + python.layout->code_name), text);
+}
+
+uint32_t PythonLine(const PythonFrame& frame) {
+  const int line = frame.offset < 0 ? 0 : python.line_of(frame.code, frame.offset);
+  return line > 0 ? line : Load<uint32_t>(frame.code + python.layout->code_first_line);
+}
+
+}  // namespace memcreep::shim

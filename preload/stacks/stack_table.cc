@@ -1,0 +1,155 @@
+#include "preload/stacks/stack_table.h"
+
+namespace memcreep::shim {
+
+using ledger::Mix;
+using ledger::StackId;
+
+StackId StackTable::Capture(const Registers& registers, StackBounds bounds) {
+  std::array<NativeFrame, kMaxNativeFrames> native;
+  std::array<PythonFrame, kMaxPythonFrames> python;
+  std::array<Frame, kMaxNativeFrames + kMaxPythonFrames> merged;
+  const size_t count = Merge({native.data(), Unwind(registers, bounds, native)},
+                             {python.data(), ReadPythonFrames(python)}, merged.data());
+  const std::span<const Frame> frames(merged.data(), count);
+
+  const uint64_t salt = CodeGeneration();
+  uint64_t hash = salt;
+  for (const Frame& frame : frames) hash = Mix(hash, frame.identity());
+  auto id = static_cast<StackId>(stacks_.Find(hash));
+  // A shortened stack is not cached, since a full disk may have room again later.
+  if (id == 0 && InternFrames(frames, salt, id) && id != 0) stacks_.Put(hash, id);
+  return id;
+}
+
+StackId StackTable::Graft(StackId inner, StackId outer) {
+  std::array<StackId, kMaxNativeFrames> chain;
+  size_t count = 0;
+  for (; inner != 0 && count < chain.size(); inner = node(inner).parent) chain[count++] = inner;
+  while (count > 0 && outer != 0) {
+    ledger::Node wanted = node(chain[--count]);
+    wanted.parent = outer;
+    outer = InternNode(wanted);
+  }
+  return outer;
+}
+
+StackId StackTable::PythonCallerOf(StackId stack, std::string_view package) const {
+  bool is_inside = false;
+  for (; stack != 0; stack = node(stack).parent) {
+    if (const ledger::StringId place = node(stack).place; place != 0 && !is_inside) {
+      const auto& path = file_.At<ledger::String>(ledger::kStrings, place - 1);
+      is_inside = std::string_view(reinterpret_cast<const char*>(&path + 1), path.length).find(package) !=
+                  std::string_view::npos;
+    }
+    if (node(stack).is_python != 0) break;
+  }
+  return is_inside ? stack : 0;
+}
+
+// Each call of the interpreter's loop is replaced by the Python frames that it runs. The interpreter's other frames
+// are kept only inside the innermost Python frame, where they say what was allocated: elsewhere they are noise.
+size_t StackTable::Merge(std::span<const NativeFrame> native, std::span<const PythonFrame> python, Frame* merged) {
+  const Module& interpreter = PythonModule();
+  size_t count = 0;
+  size_t next = 0;
+  size_t entry = 0;
+  for (const NativeFrame& frame : native) {
+    while (entry < python.size() && !python[entry].is_entry) ++entry;
+    const bool in_interpreter = interpreter.Holds(frame.address);
+    if (in_interpreter && entry < python.size() &&
+        (python[entry].on_stack != 0 ? python[entry].on_stack < frame.stack_end : frame.in_python_eval)) {
+      for (++entry; next < entry; ++next) merged[count++] = {&python[next], 0};
+    } else if (!in_interpreter || next == 0) {
+      merged[count++] = {nullptr, frame.address};
+    }
+  }
+  // The native stack may have been cut short.
+  for (; next < python.size(); ++next) merged[count++] = {&python[next], 0};
+  return count;
+}
+
+// With no room left, `stack` is the outer part, which is the best that is known.
+bool StackTable::InternFrames(std::span<const Frame> frames, uint64_t salt, StackId& stack) {
+  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+    const uint64_t key = Mix(salt, frame->identity());
+    const auto example = static_cast<StackId>(frames_.Find(key));
+    std::optional<ledger::Node> wanted = example != 0 ? node(example) : Describe(*frame, salt);
+    if (!wanted) return false;
+    wanted->parent = stack;
+    const StackId id = InternNode(*wanted);
+    if (id == 0) return false;
+    if (example == 0) frames_.Put(key, id);
+    stack = id;
+  }
+  return true;
+}
+
+std::optional<ledger::Node> StackTable::Describe(const Frame& frame, uint64_t salt) {
+  ledger::Node described{};
+  ledger::Path text;
+  bool had_room = true;
+  const auto intern = [&](std::string_view whole) {
+    const ledger::StringId id = InternString(whole);
+    had_room = had_room && (id != 0 || whole.empty());
+    return id;
+  };
+  if (frame.python != nullptr) {
+    AppendPythonFile(*frame.python, text);
+    described.place = intern(text.view());
+    text.Cut(0);
+    AppendPythonFunction(*frame.python, text);
+    described.name = intern(text.view());
+    described.where = PythonLine(*frame.python);
+    described.is_python = 1;
+  } else if (const std::optional<Module> module = FindModule(frame.address)) {
+    const uint64_t key = Mix(salt, module->begin);
+    uint64_t strings = modules_.Find(key);
+    if (strings == 0) {
+      AppendPath(*module, text);
+      strings = uint64_t{intern(text.view())} << 32 | intern(BuildId(*module).view());
+      if (had_room) modules_.Put(key, strings);
+    }
+    described.place = strings >> 32;
+    described.name = static_cast<ledger::StringId>(strings);
+    described.where = static_cast<uint32_t>(frame.address - module->bias);
+  }
+  return had_room ? std::optional(described) : std::nullopt;
+}
+
+StackId StackTable::InternNode(const ledger::Node& wanted) {
+  return nodes_.Intern(
+      Mix(Mix(0, uint64_t{wanted.parent} << 32 | wanted.where), wanted.place),
+      [this](StackId id) -> auto& { return node(id); },
+      [&](const ledger::Node& n) {
+        return n.parent == wanted.parent && n.where == wanted.where && n.place == wanted.place && n.name == wanted.name;
+      },
+      [&]() -> StackId {
+        const auto index = file_.Append(ledger::kNodes);
+        if (!index) return 0;
+        node(*index + 1) = wanted;
+        return *index + 1;
+      });
+}
+
+ledger::StringId StackTable::InternString(std::string_view text) {
+  if (text.empty()) return 0;
+  text = ledger::Head(text, ledger::kMaxStringBytes);
+  const auto entry = [this](uint32_t id) -> auto& { return file_.At<ledger::String>(ledger::kStrings, id - 1); };
+  return strings_.Intern(
+      ledger::MixText(0, text), entry,
+      [&](const ledger::String& s) {
+        return text == std::string_view(reinterpret_cast<const char*>(&s + 1), s.length);
+      },
+      [&]() -> ledger::StringId {
+        constexpr size_t kUnit = sizeof(ledger::String);
+        const auto index = file_.Append(ledger::kStrings, 1 + ledger::RoundUp(text.size(), kUnit) / kUnit);
+        if (!index) return 0;
+        ledger::String& fresh = entry(*index + 1);
+        fresh.length = static_cast<uint32_t>(text.size());
+        std::memcpy(&fresh + 1, text.data(), text.size());
+        return *index + 1;
+      });
+}
+
+}  // namespace memcreep::shim

@@ -1,0 +1,54 @@
+#include "preload/tables/counters.h"
+
+namespace memcreep::shim {
+namespace {
+
+void Raise(std::atomic<uint64_t>& count, uint64_t amount) {
+  count.store(count.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
+}
+
+}  // namespace
+
+uint32_t Counters::slots() const {
+  const ledger::Header& header = file_.header();
+  return std::min(header.used[ledger::kThreads].load(std::memory_order_relaxed),
+                  header.committed[ledger::kThreads].load(std::memory_order_acquire) / sizeof(ledger::Thread));
+}
+
+std::optional<uint32_t> Counters::ClaimSlot(uint32_t holders) {
+  const auto claim = [&](uint32_t slot) {
+    uint32_t nobody = 0;
+    return thread(slot).holders.load(std::memory_order_relaxed) == 0 &&
+           thread(slot).holders.compare_exchange_strong(nobody, holders, std::memory_order_acquire);
+  };
+  for (uint32_t slot = 0, end = slots(); slot < end; ++slot) {
+    if (claim(slot)) return slot;
+  }
+  // Another thread's scan may take the fresh slot first. The section's capacity bounds this loop.
+  while (const auto slot = file_.Append(ledger::kThreads)) {
+    if (claim(*slot)) return slot;
+  }
+  return std::nullopt;
+}
+
+void Counters::Count(uint32_t slot, ledger::StackId stack, ledger::Kind kind, Amount amount, bool freed) {
+  const auto entry = [this](uint32_t id) -> auto& { return file_.At<ledger::Counter>(ledger::kCounters, id - 1); };
+  const uint32_t id = index_.Intern(
+      ledger::Mix(uint64_t{slot} << 32, stack), entry,
+      [&](const ledger::Counter& c) { return c.stack == stack && c.owner == slot && c.kind == kind; },
+      [&]() -> uint32_t {
+        const auto index = file_.Append(ledger::kCounters);
+        if (!index) return 0;
+        ledger::Counter& counter = entry(*index + 1);
+        counter.stack = stack;
+        counter.owner = slot;
+        counter.kind = kind;
+        return *index + 1;
+      });
+  if (id == 0) return;
+  ledger::Counter& counter = entry(id);
+  Raise(freed ? counter.freed_bytes : counter.made_bytes, amount.bytes);
+  Raise(freed ? counter.freed_blocks : counter.made_blocks, amount.blocks);
+}
+
+}  // namespace memcreep::shim

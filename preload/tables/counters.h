@@ -1,0 +1,38 @@
+// Per-thread buffers of counts. A buffer is the set of Counter entries that name one thread slot as their owner.
+//
+// Invariants and ordering:
+// - A slot has one running thread at a time. It is claimed with an acquiring CAS from 0 and given up with a release,
+//   so a thread that reuses a buffer sees all its counts.
+// - Only that thread writes the buffer, and never from a signal handler that interrupted the shim. So a count is
+//   raised with a relaxed load and store, and no locked instruction.
+#pragma once
+
+#include "preload/os/intern_index.h"
+#include "preload/tables/ledger_file.h"
+
+namespace memcreep::shim {
+
+struct Amount {
+  uint64_t bytes;
+  uint64_t blocks;  // In units of 1 / ledger::kOneBlock.
+};
+
+class Counters {
+ public:
+  explicit Counters(LedgerFile& file) : file_(file) {}
+
+  std::optional<uint32_t> ClaimSlot(uint32_t holders);
+  void ReleaseSlot(uint32_t slot, ledger::Thread::Holder holder) {
+    thread(slot).holders.fetch_and(~holder, std::memory_order_acq_rel);
+  }
+  ledger::Thread& thread(uint32_t slot) const { return file_.At<ledger::Thread>(ledger::kThreads, slot); }
+  uint32_t slots() const;
+
+  void Count(uint32_t slot, ledger::StackId stack, ledger::Kind kind, Amount amount, bool freed);
+
+ private:
+  LedgerFile& file_;
+  InternIndex<1 << 14> index_;
+};
+
+}  // namespace memcreep::shim

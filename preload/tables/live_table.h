@@ -1,0 +1,62 @@
+// The live samples by address, for the whole process, since one thread frees what another allocated.
+//
+// An address hashes to one bucket in each level and lies in the first that had room, so there is no probing, no
+// tombstone and no rehashing. A level is opened when a bucket is full in all those before it.
+//
+// Invariants and ordering:
+// - A slot's address goes 0 -> kSlotBeingWritten (CAS, acquire) -> the address (release) -> 0 (release). Its Sample is
+//   written only in the middle state, and read only by whoever owns the block.
+//   The exception is Restack, whose CAS on the stack alone can lose a race with the block's end. The slot's next sample
+//   could then get the new stack, but only if it too had the old one.
+// - An address is inserted after the allocator returns it and removed before the allocator gets it back. So no two
+//   threads work on one address at once, and the allocator orders one owner's removal before the next one's insertion.
+// - The filter counts an address from before malloc returns until free is called, so the job's own ordering makes a
+//   relaxed load enough. A count that reaches 255 stays there, which costs time and never a sample.
+#pragma once
+
+#include <optional>
+
+#include "preload/tables/ledger_file.h"
+
+namespace memcreep::shim {
+
+// Lets `free` rule out nearly every address with one load. One count covers 256 bytes, so that one cache line of it
+// serves 16 KiB of the heap: the load's misses were the shim's largest cost in a training loop.
+class FreeFilter {
+ public:
+  bool MayHold(uintptr_t address) const { return counts_[Index(address)].load(std::memory_order_relaxed) != 0; }
+
+  void Change(uintptr_t address, int step) {
+    std::atomic<uint8_t>& count = counts_[Index(address)];
+    uint8_t seen = count.load(std::memory_order_relaxed);
+    while (seen != UINT8_MAX && !count.compare_exchange_weak(seen, seen + step, std::memory_order_relaxed)) {
+    }
+  }
+
+ private:
+  static constexpr size_t kCounts = 1 << 18;
+  static size_t Index(uintptr_t address) { return (static_cast<uint32_t>(address) >> 8) % kCounts; }
+
+  std::array<std::atomic<uint8_t>, kCounts> counts_;
+};
+
+class LiveTable {
+ public:
+  LiveTable(LedgerFile& file, FreeFilter& filter) : file_(file), filter_(filter) {}
+
+  // Returns false when the table or the disk is full.
+  bool Insert(uintptr_t address, const ledger::Sample& sample);
+  std::optional<ledger::Sample> Remove(uintptr_t address);
+
+  // Gives a block that any thread may own the stack `to`, if it is live and has `from`.
+  std::optional<ledger::Sample> Restack(uintptr_t address, ledger::StackId from, ledger::StackId to);
+
+ private:
+  std::pair<ledger::Bucket*, size_t> Find(uintptr_t address) const;
+  ledger::Bucket& BucketOf(uintptr_t address, size_t level) const;
+
+  LedgerFile& file_;
+  FreeFilter& filter_;
+};
+
+}  // namespace memcreep::shim

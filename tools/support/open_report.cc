@@ -1,0 +1,40 @@
+#include "tools/support/open_report.h"
+
+#include "core/recording/load.h"
+#include "core/symbolize/symbolizer.h"
+#include "tools/support/progress.h"
+
+namespace memcreep {
+
+absl::StatusOr<Report> OpenReport(std::vector<std::filesystem::path> directories, const Question& question) {
+  if (directories.empty()) {
+    const absl::StatusOr<std::filesystem::path> newest = NewestRecording(".");
+    if (!newest.ok()) return newest.status();
+    directories.push_back(*newest);
+  }
+  {
+    const Progress progress("waiting for the collector to finish");
+    for (const std::filesystem::path& directory : directories) AwaitCollector(directory, 5 * kSecond);
+  }
+  return ReadReport(directories, question);
+}
+
+absl::StatusOr<Report> ReadReport(const std::vector<std::filesystem::path>& directories, const Question& question) {
+  Progress progress("reading the recording");
+  absl::StatusOr<Recording> recording = LoadRecording(directories);
+  if (!recording.ok()) return recording.status();
+  // libdw would ask that server for debug files, and a report must not depend on the network.
+  unsetenv("DEBUGINFOD_URLS");
+  progress.Step("finding symbols");
+  SymbolizeMissing(*recording);
+  progress.Step("analysing");
+  return Analyze(*recording, question);
+}
+
+absl::StatusOr<Report> PeekReport(const std::filesystem::path& directory, const Question& question) {
+  const absl::StatusOr<Recording> recording = LoadRecording({&directory, 1});
+  if (!recording.ok()) return recording.status();
+  return Analyze(*recording, question);
+}
+
+}  // namespace memcreep

@@ -1,0 +1,21 @@
+// From directories on the command line to a Report. Slow steps show their progress on a terminal, except in PeekReport.
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/diagnose/analyze.h"
+
+namespace memcreep {
+
+// With no directory, takes the newest recording here. Waits up to 5 s for a collector whose job has just ended.
+absl::StatusOr<Report> OpenReport(std::vector<std::filesystem::path> directories, const Question& question = {});
+
+// Does not wait.
+absl::StatusOr<Report> ReadReport(const std::vector<std::filesystem::path>& directories, const Question& question = {});
+
+// For a job that is known to be running: does not wait, and resolves only the symbols that the recording has.
+absl::StatusOr<Report> PeekReport(const std::filesystem::path& directory, const Question& question = {});
+
+}  // namespace memcreep
