@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(memcreep VERSION 0.1.0 LANGUAGES C CXX
   DESCRIPTION "Finds the line that makes a training job's memory grow")
 
-if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT IS_DIRECTORY ${PROJECT_SOURCE_DIR}/preload/arch/${CMAKE_SYSTEM_PROCESSOR})
   message(FATAL_ERROR "memcreep runs on Linux on x86-64 only.")
 endif()
 
@@ -41,6 +41,8 @@ find_package(absl REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(ZLIB REQUIRED)
 
+include(cmake/layers.cmake)
+memcreep_layer(core/ledger)
 add_subdirectory(preload)
 add_subdirectory(core)
 add_subdirectory(tools)

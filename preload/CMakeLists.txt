@@ -1,19 +1,24 @@
 # The shim runs inside the job: no exceptions, no libstdc++, and nothing resolved lazily on a small stack.
-set(shim_options -fno-exceptions -fno-rtti -fno-threadsafe-statics -fasynchronous-unwind-tables
-    -ftls-model=initial-exec -fvisibility=hidden -fno-plt -fno-stack-protector -fcf-protection=none
-    -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS)
+add_compile_options(-fno-exceptions -fno-rtti -fno-threadsafe-statics -fasynchronous-unwind-tables
+  -ftls-model=initial-exec -fvisibility=hidden -fno-plt -fno-stack-protector -fcf-protection=none
+  -fno-builtin-malloc -fno-builtin-free -fno-builtin-realloc -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# Within a layer, the slow paths are compiled as one.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
-# The structures, without any hook, so that unit tests can link them.
-file(GLOB parts CONFIGURE_DEPENDS os/*.cc tables/*.cc python/*.cc stacks/*.cc epochs/*.cc)
-add_library(memcreep_shim_parts STATIC ${parts} engine/sampler.cc)
-set_target_properties(memcreep_shim_parts PROPERTIES POSITION_INDEPENDENT_CODE ON)
-target_compile_options(memcreep_shim_parts PRIVATE ${shim_options})
-target_link_libraries(memcreep_shim_parts PUBLIC PkgConfig::unwind ${CMAKE_DL_LIBS})
+# From the ground up.
+file(GLOB processor CONFIGURE_DEPENDS arch/${CMAKE_SYSTEM_PROCESSOR}/*.cc)
+memcreep_layer(preload/arch SOURCES ${processor} LIBRARIES PkgConfig::unwind)
+memcreep_layer(preload/os LAYERS core/ledger preload/arch LIBRARIES ${CMAKE_DL_LIBS})
+memcreep_layer(preload/tables LAYERS preload/os)
+memcreep_layer(preload/python LAYERS preload/os)
+memcreep_layer(preload/stacks LAYERS preload/tables preload/python)
+memcreep_layer(preload/epochs LAYERS preload/tables)
+memcreep_layer(preload/engine LAYERS preload/stacks preload/epochs LIBRARIES Threads::Threads)
+memcreep_layer(preload/hooks LAYERS preload/engine)
 
-file(GLOB hooks CONFIGURE_DEPENDS hooks/*.cc engine/*.cc)
-list(FILTER hooks EXCLUDE REGEX "sampler.cc")
-add_library(memcreep_shim SHARED ${hooks})
-target_compile_options(memcreep_shim PRIVATE ${shim_options} -fno-builtin-malloc -fno-builtin-free -fno-builtin-realloc)
+add_library(memcreep_shim SHARED $<TARGET_OBJECTS:preload_hooks>)
+add_dependencies(memcreep_shim preload_hooks)
 # A distribution's libunwind exports _Unwind_* too, so libgcc_s must come first or C++ exceptions would go to the wrong
 # one. With a libunwind that does not, as in the wheel, the job is left to load its own libgcc_s.
 option(MEMCREEP_PLAIN_LIBUNWIND "libunwind was built without C++ exception support" OFF)
@@ -22,13 +27,13 @@ if(MEMCREEP_PLAIN_LIBUNWIND)
 else()
   target_link_libraries(memcreep_shim PRIVATE -Wl,--push-state,--no-as-needed gcc_s -Wl,--pop-state)
 endif()
-target_link_libraries(memcreep_shim PRIVATE memcreep_shim_parts Threads::Threads)
+target_link_libraries(memcreep_shim PRIVATE preload_engine)
 target_link_options(memcreep_shim PRIVATE
   -Wl,--as-needed,-z,now,-z,nodelete,--no-undefined,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/hooks/exports.map)
 # A RUNPATH, unlike an RPATH, would keep the loader from finding the job's own libgcc_s by the job's RPATH.
 target_link_options(memcreep_shim PRIVATE -Wl,--disable-new-dtags)
 set_target_properties(memcreep_shim PROPERTIES
-  OUTPUT_NAME memcreep LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  LINKER_LANGUAGE CXX OUTPUT_NAME memcreep LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 # The shim and the command find each other at ../bin and ../lib, so an install can be moved.
 install(TARGETS memcreep_shim LIBRARY DESTINATION lib)

@@ -7,7 +7,7 @@ target_link_libraries(memcreep_test_main PUBLIC Catch2::Catch2)
 
 file(GLOB_RECURSE shim_tests CONFIGURE_DEPENDS unit/preload/*.cc)
 add_executable(shim_tests ${shim_tests})
-target_link_libraries(shim_tests PRIVATE memcreep_test_main memcreep_shim_parts Threads::Threads)
+target_link_libraries(shim_tests PRIVATE memcreep_test_main preload_engine)
 
 file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS unit/core/*.cc unit/tools/*.cc)
 add_executable(unit_tests ${unit_tests})

@@ -23,20 +23,34 @@ set_source_files_properties(${page_template} PROPERTIES SKIP_UNITY_BUILD_INCLUSI
 
 memcreep_add_proto(memcreep_pprof_proto export/profile.proto)
 
-# What needs no command line or process of its own, so that unit tests can link it.
-file(GLOB tool_sources CONFIGURE_DEPENDS */*.cc)
-list(FILTER tool_sources EXCLUDE REGEX "/tools/(commands|launch|cli)/|installation.cc")
-add_library(memcreep_tools STATIC ${tool_sources} ${page_template})
-target_link_libraries(memcreep_tools PUBLIC memcreep_core nlohmann_json::nlohmann_json
-  PRIVATE memcreep_pprof_proto ${ncurses_LINK_LIBRARIES} Threads::Threads ZLIB::ZLIB)
-
-file(GLOB command_sources CONFIGURE_DEPENDS commands/*.cc launch/*.cc)
-add_executable(memcreep cli/command.cc support/installation.cc ${command_sources})
-target_compile_definitions(memcreep PRIVATE MEMCREEP_VERSION="${PROJECT_VERSION}")
+# From the ground up.
+memcreep_layer(tools/support LAYERS core/books core/diagnose LIBRARIES Threads::Threads)
+memcreep_layer(tools/render LAYERS core/gate core/symbolize LIBRARIES nlohmann_json::nlohmann_json)
+memcreep_layer(tools/export LAYERS tools/render LIBRARIES memcreep_pprof_proto)
+memcreep_layer(tools/html LAYERS tools/render SOURCES ${page_template})
+memcreep_layer(tools/watch LAYERS tools/render LIBRARIES ${ncurses_LINK_LIBRARIES})
+memcreep_layer(tools/gate LAYERS core/gate tools/support LIBRARIES nlohmann_json::nlohmann_json)
+memcreep_layer(tools/launch LAYERS tools/support tools/render LIBRARIES mimalloc ${CMAKE_DL_LIBS})
+memcreep_layer(tools/doctor LAYERS tools/render)
+memcreep_layer(tools/completion LAYERS core/base)
+memcreep_layer(tools/cli LAYERS tools/completion tools/render LIBRARIES CLI11::CLI11)
+memcreep_layer(tools/commands
+  LAYERS core/collect tools/cli tools/doctor tools/export tools/gate tools/html tools/launch tools/watch)
+target_compile_definitions(tools_cli PRIVATE MEMCREEP_VERSION="${PROJECT_VERSION}")
 # Parsing flags is not worth the optimiser's time.
-target_compile_options(memcreep PRIVATE -O1)
-target_link_libraries(memcreep PRIVATE mimalloc memcreep_tools CLI11::CLI11 PkgConfig::elf ${CMAKE_DL_LIBS})
+foreach(target tools_cli tools_commands tools_completion tools_doctor)
+  target_compile_options(${target} PRIVATE $<$<NOT:$<BOOL:${MEMCREEP_SANITIZE}>>:-O1>)
+endforeach()
+
+# What unit tests and benchmarks link.
+add_library(memcreep_tools INTERFACE)
+target_link_libraries(memcreep_tools INTERFACE core_collect tools_export tools_gate tools_html tools_watch)
+
+# Commands register themselves, so the linker would not take them from an archive.
+add_executable(memcreep $<TARGET_OBJECTS:tools_commands>)
+target_link_libraries(memcreep PRIVATE mimalloc $<TARGET_PROPERTY:tools_commands,LINK_LIBRARIES>)
+add_dependencies(memcreep tools_commands)
 target_link_options(memcreep PRIVATE -Wl,--as-needed,--export-dynamic-symbol=memcreep_is_the_command)
-set_target_properties(memcreep PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set_target_properties(memcreep PROPERTIES LINKER_LANGUAGE CXX RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 install(TARGETS memcreep RUNTIME DESTINATION bin)

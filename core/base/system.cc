@@ -8,18 +8,8 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
-#include <ctime>
 
 namespace memcreep {
-namespace {
-
-int64_t ReadClock(clockid_t clock) {
-  timespec now{};
-  clock_gettime(clock, &now);
-  return now.tv_sec * kSecond + now.tv_nsec;
-}
-
-}  // namespace
 
 UniqueFd OpenAt(int directory, const char* path, int flags) {
   return UniqueFd(openat(directory, path, flags | O_CLOEXEC | O_NONBLOCK, 0600));
@@ -88,9 +78,5 @@ std::filesystem::path MovablePath::Now() const {
   return error || std::filesystem::equivalent(first_, now, error) || !std::filesystem::exists(now, error) ? first_
                                                                                                           : now;
 }
-
-int64_t MonotonicNs() { return ReadClock(CLOCK_MONOTONIC); }
-int64_t WallNs() { return ReadClock(CLOCK_REALTIME); }
-int64_t OwnCpuNs() { return ReadClock(CLOCK_THREAD_CPUTIME_ID); }
 
 }  // namespace memcreep

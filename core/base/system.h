@@ -13,11 +13,9 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "core/base/time.h"
 
 namespace memcreep {
-
-inline constexpr int64_t kMillisecond = 1'000'000;
-inline constexpr int64_t kSecond = 1000 * kMillisecond;
 
 class UniqueFd {
  public:
@@ -55,6 +53,8 @@ std::vector<std::string> List(const std::filesystem::path& path);
 // `what`, followed by the text for errno.
 absl::Status ErrnoError(std::string_view what);
 
+inline uint64_t PageBytes() { return static_cast<uint64_t>(getpagesize()); }
+
 // For a word in memory that another process shares, and may be waiting on.
 void StoreAndWake(std::atomic<uint32_t>& word, uint32_t value);
 
@@ -68,9 +68,5 @@ class MovablePath {
   std::filesystem::path first_;
   UniqueFd directory_;
 };
-
-int64_t MonotonicNs();
-int64_t WallNs();
-int64_t OwnCpuNs();
 
 }  // namespace memcreep

@@ -1,7 +1,7 @@
 // Picks one process and one rising sequence of epochs from the candidates on a host.
 #pragma once
 
-#include "core/model/report.h"
+#include "core/model/books.h"
 #include "core/recording/recording.h"
 
 namespace memcreep {

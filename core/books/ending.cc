@@ -2,7 +2,8 @@
 
 #include <csignal>
 
-#include "core/diagnose/forecast.h"
+#include "core/books/limit.h"
+#include "core/kernel/kernel.h"
 
 namespace memcreep {
 namespace {
@@ -71,7 +72,7 @@ bool WasNearLimit(const Story& story, size_t index, int64_t held, std::optional<
     if (i > 0) climb = std::max(climb, story.tallies[i].total - story.tallies[i - 1].total);
   }
   // Asking whether it would fit under another limit does not change why it died.
-  for (const std::optional<int64_t> limit : {limit_bytes, LimitOf(*story.host, {}).limit_bytes}) {
+  for (const std::optional<int64_t> limit : {limit_bytes, EnforcedLimit(*story.host).bytes}) {
     if (limit && static_cast<double>(highest + climb) >= kNearLimit * static_cast<double>(*limit)) return true;
   }
   // Others under the same limit may have taken the rest.
@@ -83,7 +84,7 @@ bool WasNearLimit(const Story& story, size_t index, int64_t held, std::optional<
 
 // The process that was killed outright, or vanished. Among several, the first of the last few seconds, then the
 // largest.
-const journal::Process* Victim(const Story& story, const Ending& ending, const Report& report) {
+const journal::Process* Victim(const Story& story, const Ending& ending) {
   const HostRecording& host = *story.host;
   const journal::Process* root = Root(host);
   const bool job_failed = ending.kind != EndingKind::kExited || ending.status != 0;
@@ -103,10 +104,10 @@ const journal::Process* Victim(const Story& story, const Ending& ending, const R
   };
   const int64_t latest = end_of(std::ranges::max(killed, {}, end_of));
   return std::ranges::max(killed, {}, [&](const journal::Process* p) {
-    const Process& entry = report.processes[story.roles.index.at(p->id())];
+    const Process& entry = story.roles.ProcessOf(p->id());
     const bool is_sure = (p == root ? ending.signal.value_or(0) : p->signal()) == SIGKILL;
     return std::tuple(Seconds(latest, end_of(p)) < 15, is_sure,
-                      report.groups[entry.group].role == Role::kMain && !report.groups[entry.group].is_helper,
+                      story.roles.groups[entry.group].role == Role::kMain && !story.roles.groups[entry.group].is_helper,
                       entry.highest_rss, -end_of(p));
   });
 }
@@ -130,22 +131,24 @@ size_t LastReadingOf(const Story& story, const journal::Process& victim) {
 
 }  // namespace
 
-Ending DescribeEnding(const Story& story, std::optional<int64_t> limit_bytes, StackCatalog& catalog, Report& report) {
+Ending DescribeEnding(const Story& story, std::optional<int64_t> limit_bytes, StackCatalog& catalog) {
   const HostRecording& host = *story.host;
   Ending ending{.seconds = story.seconds()};
   DescribeRoot(host, ending);
   ending.epoch = story.EpochAt(ending.seconds);
-  ending.shm_was_full = std::ranges::any_of(
-      host.limits, [](const journal::Limits& limits) { return limits.shm_free_bytes() < limits.shm_bytes() / 20; });
-  const journal::Process* victim = story.tallies.empty() ? nullptr : Victim(story, ending, report);
+  ending.shm_was_full = std::ranges::any_of(host.limits, [](const journal::Limits& limits) {
+    return DiskSpace{limits.shm_bytes(), limits.shm_free_bytes()}.is_full();
+  });
+  const journal::Process* victim = story.tallies.empty() ? nullptr : Victim(story, ending);
   if (victim == nullptr) return ending;
 
   const size_t index = LastReadingOf(story, *victim);
   std::vector<Moment> last_minute;
-  Balance held = ItemizeAt(story, index, last_minute, catalog, report);
+  Balance held = ItemizeAt(story, index, last_minute, catalog);
   const size_t entry = story.roles.index.at(victim->id());
-  if (victim == Root(host) && ending.signal) report.processes[entry].signal = ending.signal;
-  if (report.processes[entry].signal.value_or(SIGKILL) == SIGKILL) {
+  const std::optional<int> signal =
+      victim == Root(host) && ending.signal ? ending.signal : story.roles.processes[entry].signal;
+  if (signal.value_or(SIGKILL) == SIGKILL) {
     if (KillCounterRose(host, story.tallies[index].time_ns)) {
       ending.confidence = "confirmed";
     } else if (WasNearLimit(story, index, held.total(), limit_bytes)) {
@@ -161,6 +164,7 @@ Ending DescribeEnding(const Story& story, std::optional<int64_t> limit_bytes, St
     ending.kind = EndingKind::kOomKilled;
   }
   ending.victim = entry;
+  ending.victim_signal = signal;
   ending.seconds = held.seconds;
   ending.epoch = story.EpochAt(held.seconds);
   ending.held = std::move(held);

@@ -5,6 +5,6 @@
 
 namespace memcreep {
 
-Ending DescribeEnding(const Story& story, std::optional<int64_t> limit_bytes, StackCatalog& catalog, Report& report);
+Ending DescribeEnding(const Story& story, std::optional<int64_t> limit_bytes, StackCatalog& catalog);
 
 }  // namespace memcreep

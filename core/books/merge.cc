@@ -1,117 +1,94 @@
 #include "core/books/merge.h"
 
-#include "absl/container/flat_hash_set.h"
-
 namespace memcreep {
+namespace {
 
-void AddBalance(Balance& sum, const Balance& more) {
-  sum.is_measured = sum.is_measured && more.is_measured;
-  sum.has_blind_spot = sum.has_blind_spot || more.has_blind_spot;
-  sum.accounts += more.accounts;
-  sum.groups.insert(sum.groups.end(), more.groups.begin(), more.groups.end());
-  sum.shares.insert(sum.shares.end(), more.shares.begin(), more.shares.end());
+// With more, the job's balances would repeat every stack for every rank.
+constexpr size_t kMostHostsInDetail = 8;
+
+// Joins what a host's ranks hold at the same stack.
+std::vector<Share> Pooled(const std::vector<Share>& shares, const std::vector<Group>& groups) {
+  absl::flat_hash_map<std::tuple<Role, bool, StackIndex, uint32_t, Account>, size_t> places(shares.size());
+  std::vector<Share> pooled;
+  for (const Share& share : shares) {
+    const Group& group = groups[share.group];
+    const auto [place, is_new] = places.try_emplace(
+        {group.role, group.is_helper, share.stack, share.path, Account{share.account}}, pooled.size());
+    if (is_new) {
+      pooled.push_back(share);
+    } else {
+      pooled[place->second].bytes += share.bytes;
+      pooled[place->second].blocks += share.blocks;
+    }
+  }
+  return pooled;
 }
 
-void SplitLivesAtRestarts(Story& story, const Report& report) {
+}  // namespace
+
+Course SplitLivesAtRestarts(Course course, const Roles& roles) {
   std::vector<double> changes;
   absl::flat_hash_map<int, const Process*> latest;
-  for (const uint64_t main : story.roles.mains) {
-    const Process& process = report.processes[story.roles.index.at(main)];
-    const std::optional<int> rank = report.groups[process.group].rank;
+  for (const uint64_t main : roles.mains) {
+    const Process& process = roles.ProcessOf(main);
+    const std::optional<int> rank = roles.groups[process.group].rank;
     const Process* before = rank ? std::exchange(latest[*rank], &process) : nullptr;
     if (before == nullptr || !before->end_seconds || *before->end_seconds > process.begin_seconds) continue;
     // The floors between these two lack the rank.
     changes.insert(changes.end(), {*before->end_seconds, process.begin_seconds});
   }
   std::ranges::sort(changes);
-  for (Epoch& epoch : story.epochs) {
+  for (Epoch& epoch : course.epochs) {
     const double seconds = epoch.floor ? epoch.floor->seconds : epoch.end_seconds;
     epoch.life += static_cast<int>(std::ranges::lower_bound(changes, seconds) - changes.begin());
   }
+  return course;
 }
 
-void PoolShares(Story& story, const Report& report) {
-  absl::flat_hash_map<std::tuple<Role, bool, StackIndex, uint32_t, Account>, size_t> places;
-  const auto pool = [&](Balance& balance) {
-    places.erase(places.begin(), places.end());  // Unlike clear, this keeps the table.
-    std::vector<Share> pooled;
-    for (const Share& share : balance.shares) {
-      const Group& group = report.groups[share.group];
-      const auto [place, is_new] = places.try_emplace(
-          {group.role, group.is_helper, share.stack, share.path, Account{share.account}}, pooled.size());
-      if (is_new) {
-        pooled.push_back(share);
-      } else {
-        pooled[place->second].bytes += share.bytes;
-        pooled[place->second].blocks += share.blocks;
-      }
-    }
-    pooled.shrink_to_fit();
-    balance.shares = std::move(pooled);
-  };
-  for (Epoch& epoch : story.epochs) {
-    pool(epoch.peak);
-    if (epoch.floor) pool(*epoch.floor);
+void RenumberGroups(Balance& balance, uint32_t first_group) {
+  for (GroupBalance& group : balance.groups) group.group += first_group;
+  for (Share& share : balance.shares) share.group += first_group;
+}
+
+void RenumberGroups(Course& course, uint32_t first_group) {
+  for (const auto member : {&Course::startup_peak, &Course::opening, &Course::last}) {
+    if (course.*member) RenumberGroups(*(course.*member), first_group);
+  }
+  for (Epoch& epoch : course.epochs) {
+    RenumberGroups(epoch.peak, first_group);
+    if (epoch.floor) RenumberGroups(*epoch.floor, first_group);
   }
 }
 
-std::vector<Epoch> MergeEpochs(const std::vector<const Story*>& stories) {
-  std::vector<Epoch> epochs = stories[0]->epochs;
-  for (Epoch& epoch : epochs) {
-    for (const Story* story : std::span(stories).subspan(1)) {
-      const auto same = std::ranges::lower_bound(story->epochs, epoch.number, {}, &Epoch::number);
-      const bool has_it = same != story->epochs.end() && same->number == epoch.number;
+Course MergeCourses(const std::vector<const Course*>& courses, const std::vector<Group>& groups) {
+  const auto add = [&](Balance& sum, const Balance& more) {
+    sum.is_measured = sum.is_measured && more.is_measured;
+    sum.has_blind_spot = sum.has_blind_spot || more.has_blind_spot;
+    sum.accounts += more.accounts;
+    sum.groups.insert(sum.groups.end(), more.groups.begin(), more.groups.end());
+    const std::vector<Share>& shares = courses.size() > kMostHostsInDetail ? Pooled(more.shares, groups) : more.shares;
+    sum.shares.insert(sum.shares.end(), shares.begin(), shares.end());
+  };
+  Course merged = *courses[0];
+  for (const Course* course : std::span(courses).subspan(1)) {
+    for (const auto member : {&Course::startup_peak, &Course::opening, &Course::last}) {
+      if (merged.*member && course->*member) add(*(merged.*member), *(course->*member));
+    }
+    for (Epoch& epoch : merged.epochs) {
+      const auto same = std::ranges::lower_bound(course->epochs, epoch.number, {}, &Epoch::number);
+      const bool has_it = same != course->epochs.end() && same->number == epoch.number;
       if (has_it) {
-        AddBalance(epoch.peak, same->peak);
+        add(epoch.peak, same->peak);
         epoch.life += same->life;
       }
       if (epoch.floor && has_it && same->floor) {
-        AddBalance(*epoch.floor, *same->floor);
+        add(*epoch.floor, *same->floor);
       } else {
         epoch.floor.reset();
       }
     }
   }
-  return epochs;
-}
-
-void CompareRanks(Report& report) {
-  if (report.ranks.empty()) return;
-  std::ranges::stable_sort(report.ranks, {}, &Rank::rank);
-  const auto rate_of = [](const Rank& rank) {
-    return rank.diagnosis.verdict == Verdict::kGrowing
-               ? std::max(rank.diagnosis.findings[0].growth.bytes_per_second.value_or(0),
-                          rank.diagnosis.growth.bytes_per_second.value_or(0))
-               : 0;
-  };
-  std::vector<double> rates;
-  std::ranges::transform(report.ranks, std::back_inserter(rates), rate_of);
-  std::ranges::sort(rates);
-  const double usual = rates[(rates.size() - 1) / 2];
-
-  std::vector<Finding>& findings = report.diagnosis.findings;
-  for (Rank& rank : report.ranks) {
-    rank.stands_out = report.ranks.size() > 1 && rate_of(rank) > 3 * usual;
-    for (const Finding& own : rank.diagnosis.findings) {
-      auto same = std::ranges::find_if(findings, [&](const Finding& f) {
-        return f.cause == own.cause && f.site == own.site && f.role == own.role && f.is_growing == own.is_growing;
-      });
-      // One rank's growth can drown in the noise of the whole job.
-      if (same == findings.end() && own.is_growing && findings.size() < 100) {
-        same = findings.insert(std::ranges::find(findings, false, &Finding::is_growing), own);
-        report.diagnosis.verdict = Verdict::kGrowing;
-      }
-      if (same != findings.end() && (same->ranks.empty() || same->ranks.back() != rank.rank)) {
-        same->ranks.push_back(rank.rank);
-      }
-    }
-  }
-  // A rank that was restarted on another host is listed twice.
-  absl::flat_hash_set<int> distinct;
-  for (const Rank& rank : report.ranks) distinct.insert(rank.rank);
-  for (Finding& finding : findings) {
-    if (finding.ranks.size() == distinct.size()) finding.ranks.clear();
-  }
+  return merged;
 }
 
 }  // namespace memcreep

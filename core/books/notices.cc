@@ -32,10 +32,6 @@ constexpr std::array<std::pair<ledger::Trouble, const char*>, 10> kTroubles = {{
     {ledger::kMarksThinned, "Epochs came so fast that only some were recorded."},
 }};
 
-void AddOnce(std::string notice, Report& report) {
-  if (std::ranges::count(report.notices, notice) == 0) report.notices.push_back(std::move(notice));
-}
-
 const char* Explain(journal::Process::Obstacle obstacle) {
   switch (obstacle) {
     case journal::Process::NO_DESCRIPTORS:
@@ -54,138 +50,129 @@ const char* Explain(journal::Process::Obstacle obstacle) {
   }
 }
 
-void AddObstacles(const journal::Process& process, Report& report) {
+void AddObstacles(const journal::Process& process, Notices& notices) {
   if (process.figures_obstacle() != journal::Process::NONE) {
-    report.is_partial = true;
-    AddOnce(absl::StrCat("The kernel's figures for a process could not be read, so only its sampled blocks count: ",
-                         Explain(process.figures_obstacle()), "."),
-            report);
+    notices.is_partial = true;
+    notices.AddOnce(
+        absl::StrCat("The kernel's figures for a process could not be read, so only its sampled blocks count: ",
+                     Explain(process.figures_obstacle()), "."));
   }
   const auto obstacle = process.pages_unreadable() ? journal::Process::REFUSED : process.pages_obstacle();
   if (obstacle == journal::Process::NONE) return;
   if (process.forked()) {
-    AddOnce(absl::StrCat("What forked workers copy from their parent could not be read: ", Explain(obstacle), "."),
-            report);
+    notices.AddOnce(
+        absl::StrCat("What forked workers copy from their parent could not be read: ", Explain(obstacle), "."));
   } else if (obstacle != journal::Process::UNDIVIDED_PSS) {
-    AddOnce(absl::StrCat("A process's pages could not be read, so its memory is only roughly accounted for: ",
-                         Explain(obstacle), "."),
-            report);
+    notices.AddOnce(absl::StrCat(
+        "A process's pages could not be read, so its memory is only roughly accounted for: ", Explain(obstacle), "."));
   }
 }
 
-void AddGaps(const Story& story, Report& report) {
+void AddGaps(const Story& story, Notices& notices) {
   const std::vector<journal::Gap>& gaps = story.host->gaps;
   if (gaps.empty()) return;
   const bool lost = std::ranges::any_of(gaps, &journal::Gap::lost_readings);
-  report.is_partial = report.is_partial || lost;
-  AddOnce(absl::StrCat(
-              "The journal could not be written ", gaps.size() > 1 ? "at times " : "", "between ",
-              FormatDuration(Seconds(gaps.front().begin_ns(), story.origin_ns)), " and ",
-              FormatDuration(Seconds(gaps.back().end_ns(), story.origin_ns)), ", as on a full disk. ",
-              lost ? "Readings from that gap are missing." : "The readings from that gap were written afterwards."),
-          report);
+  notices.is_partial = notices.is_partial || lost;
+  notices.AddOnce(absl::StrCat(
+      "The journal could not be written ", gaps.size() > 1 ? "at times " : "", "between ",
+      FormatDuration(Seconds(gaps.front().begin_ns(), story.origin_ns)), " and ",
+      FormatDuration(Seconds(gaps.back().end_ns(), story.origin_ns)), ", as on a full disk. ",
+      lost ? "Readings from that gap are missing." : "The readings from that gap were written afterwards."));
 }
 
-void AddThrottling(const HostRecording& host, Report& report) {
+void AddThrottling(const HostRecording& host, Notices& notices) {
   std::map<uint64_t, uint64_t> first_count_by_limit;
   for (const journal::Limits& limits : host.limits) {
     if (limits.high_events() <=
         first_count_by_limit.try_emplace(limits.high_bytes(), limits.high_events()).first->second)
       continue;
-    AddOnce(absl::StrCat("The job's cgroup went over its memory.high of ",
-                         FormatBytes(static_cast<double>(limits.high_bytes())),
-                         ". There the kernel throttles a job and takes back its pages, instead of killing it."),
-            report);
+    notices.AddOnce(absl::StrCat(
+        "The job's cgroup went over its memory.high of ", FormatBytes(static_cast<double>(limits.high_bytes())),
+        ". There the kernel throttles a job and takes back its pages, instead of killing it."));
   }
 }
 
 }  // namespace
 
-void AddChangedFiles(Report& report) {
+std::optional<std::string> NoticeOfChangedFiles(const Catalog& catalog) {
   constexpr size_t kMostNamed = 3;
   std::set<std::string> files;
-  for (const Frame& frame : report.frames) {
+  for (const Frame& frame : catalog.frames) {
     if (frame.has_changed && files.size() < kMostNamed) files.emplace(ledger::BaseName(frame.file));
   }
-  if (files.empty()) return;
-  AddOnce(absl::StrCat(absl::StrJoin(files, ", "),
-                       " changed after the job's code was loaded. Line numbers are those that ran, "
-                       "and a line that may no longer be the same is not quoted."),
-          report);
+  if (files.empty()) return std::nullopt;
+  return absl::StrCat(absl::StrJoin(files, ", "),
+                      " changed after the job's code was loaded. Line numbers are those that ran, "
+                      "and a line that may no longer be the same is not quoted.");
 }
 
-bool WasWatched(const Story& story) {
-  return std::ranges::any_of(story.roles.mains,
-                             [&](uint64_t id) { return story.host->processes.at(id).ledger() != 0; });
+void Notices::AddOnce(std::string text) {
+  if (std::ranges::count(texts, text) == 0) texts.push_back(std::move(text));
 }
 
-void AddNotices(const Story& story, Report& report) {
+Notices NoticesOf(const Story& story, const Course& course) {
+  Notices notices;
   const HostRecording& host = *story.host;
   uint32_t troubles = 0;
   uint64_t dropped = 0;
   for (const auto& [id, process] : host.processes) {
     troubles |= process.troubles();
     dropped += process.dropped();
-    const Process& entry = report.processes[story.roles.index.at(id)];
-    AddObstacles(process, report);
-    if (process.ledger() == 0 && !process.forked() && entry.highest_rss > 64 * kMiB && WasWatched(story)) {
-      report.is_partial = true;
-      AddOnce(absl::StrCat("The shim did not load into `", process.command().substr(0, 80),
-                           "`, so its memory has no stacks."),
-              report);
+    const Process& entry = story.roles.ProcessOf(id);
+    AddObstacles(process, notices);
+    if (process.ledger() == 0 && !process.forked() && entry.highest_rss > 64 * kMiB && course.was_watched) {
+      notices.is_partial = true;
+      notices.AddOnce(absl::StrCat("The shim did not load into `", process.command().substr(0, 80),
+                                   "`, so its memory has no stacks."));
     }
   }
   if (host.finished_ns == 0 && !host.running) {
-    report.is_partial = true;
-    AddOnce("The collector did not see the job end. The report rests on its last ticks and on any ledgers left behind.",
-            report);
+    notices.is_partial = true;
+    notices.AddOnce(
+        "The collector did not see the job end. The report rests on its last ticks and on any ledgers left behind.");
   }
-  AddGaps(story, report);
-  AddThrottling(host, report);
+  AddGaps(story, notices);
+  AddThrottling(host, notices);
   if (!host.gaps.empty() && (host.finished_ns != 0 || host.running)) troubles &= ~ledger::kRecordingLost;
   constexpr uint32_t kLosses =
       ledger::kDiskFull | ledger::kRecordingLost | ledger::kMallocNotHooked | ledger::kNoCollector | ledger::kSandboxed;
-  report.is_partial = report.is_partial || (troubles & kLosses) != 0;
+  notices.is_partial = notices.is_partial || (troubles & kLosses) != 0;
   for (const auto& [trouble, notice] : kTroubles) {
-    if ((troubles & trouble) != 0) AddOnce(notice, report);
+    if ((troubles & trouble) != 0) notices.AddOnce(notice);
   }
-  if (dropped != 0) AddOnce(absl::StrCat(dropped, " samples were dropped."), report);
+  if (dropped != 0) notices.AddOnce(absl::StrCat(dropped, " samples were dropped."));
 
-  if (!WasWatched(story)) {
+  if (!course.was_watched) {
     const bool is_static =
         std::ranges::any_of(host.launches, [](const auto& entry) { return entry.second.is_static(); });
-    AddOnce(is_static
-                ? "The program is statically linked, so the shim could not be preloaded. Link it dynamically."
-                : "The shim did not load into the job, or switched itself off. The program may be statically linked "
-                  "or set-user-ID, may clear LD_PRELOAD, or may run under a tight ulimit -v or -f.",
-            report);
+    notices.AddOnce(
+        is_static ? "The program is statically linked, so the shim could not be preloaded. Link it dynamically."
+                  : "The shim did not load into the job, or switched itself off. The program may be statically linked "
+                    "or set-user-ID, may clear LD_PRELOAD, or may run under a tight ulimit -v or -f.");
   }
   if (story.boundaries.log_was_buffered && story.boundaries.list.empty()) {
-    AddOnce(
+    notices.AddOnce(
         "The log was written several epochs at a time, so it cannot show when they began. Use --unbuffered, python -u, "
-        "or flush=True.",
-        report);
-  } else if (story.source == EpochSource::kTime && !story.boundaries.list.empty()) {
-    AddOnce(absl::StrCat("Too few epochs to judge (", story.boundaries.list.size(),
-                         " began), so the job is judged on time slices."),
-            report);
-  } else if (story.source == EpochSource::kTime) {
-    AddOnce(
+        "or flush=True.");
+  } else if (course.epoch_source == EpochSource::kTime && !story.boundaries.list.empty()) {
+    notices.AddOnce(absl::StrCat("Too few epochs to judge (", story.boundaries.list.size(),
+                                 " began), so the job is judged on time slices."));
+  } else if (course.epoch_source == EpochSource::kTime) {
+    notices.AddOnce(
         "No epochs were found, so the job is judged on time slices. If its log says another word, such as step, give "
-        "--epoch-word; or mark epochs in the code.",
-        report);
+        "--epoch-word; or mark epochs in the code.");
   }
-  if (!story.epochs.empty() && story.epochs.back().life > 0) {
-    AddOnce("A rank was restarted. All its epochs are listed, and the verdict rests on its longest life.", report);
+  if (!course.epochs.empty() && course.epochs.back().life > 0) {
+    notices.AddOnce("A rank was restarted. All its epochs are listed, and the verdict rests on its longest life.");
   }
   const auto estimated =
-      std::ranges::count_if(story.epochs, [](const Epoch& e) { return e.floor && !e.floor->is_measured; });
-  if (estimated > 0 && story.source != EpochSource::kTime && (troubles & ledger::kNoCollector) == 0) {
-    AddOnce(
+      std::ranges::count_if(course.epochs, [](const Epoch& e) { return e.floor && !e.floor->is_measured; });
+  if (estimated > 0 && course.epoch_source != EpochSource::kTime && (troubles & ledger::kNoCollector) == 0) {
+    notices.AddOnce(
         "Some floors had no page walk, to keep the overhead down. Their accounts are carried forward from the last "
-        "one.",
-        report);
+        "one.");
   }
+  return notices;
 }
 
 }  // namespace memcreep

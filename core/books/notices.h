@@ -5,10 +5,14 @@
 
 namespace memcreep {
 
-// Whether the shim saw the allocations of the process that matters.
-bool WasWatched(const Story& story);
+struct Notices {
+  std::vector<std::string> texts;
+  bool is_partial = false;  // Part of the run was not recorded, or its blocks were not sampled.
 
-void AddNotices(const Story& story, Report& report);
-void AddChangedFiles(Report& report);
+  void AddOnce(std::string text);
+};
+
+Notices NoticesOf(const Story& story, const Course& course);
+std::optional<std::string> NoticeOfChangedFiles(const Catalog& catalog);
 
 }  // namespace memcreep

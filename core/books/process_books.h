@@ -7,7 +7,7 @@
 #include <span>
 
 #include "absl/container/btree_map.h"
-#include "core/model/report.h"
+#include "core/model/books.h"
 #include "core/recording/ledger_fold.h"
 
 namespace memcreep {

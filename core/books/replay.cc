@@ -18,7 +18,7 @@ void Replay::Apply(const journal::Reading& reading) {
       }
       found = live_
                   .emplace(entry.process(), Live{ProcessBooks(anon_at_fork, described.maps_others_memory()), &described,
-                                                 &report_.processes[roles_.index.at(entry.process())]})
+                                                 &processes_[roles_.index.at(entry.process())]})
                   .first;
     }
     Live& live = found->second;

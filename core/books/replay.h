@@ -10,13 +10,16 @@ namespace memcreep {
 
 class Replay {
  public:
-  Replay(const HostRecording& host, const Roles& roles, Report& report) : host_(host), roles_(roles), report_(report) {}
+  Replay(const HostRecording& host, const Roles& roles) : host_(host), roles_(roles), processes_(roles.processes) {}
 
   // Readings must come in order.
   void Apply(const journal::Reading& reading);
 
   Moment Now() const;
   Balance Itemize(StackCatalog& catalog) const;
+
+  // Those of the roles, with the most that each has held so far.
+  const std::vector<Process>& processes() const { return processes_; }
 
   // The last reading walked every process.
   bool is_measured() const { return is_measured_; }
@@ -35,7 +38,7 @@ class Replay {
 
   const HostRecording& host_;
   const Roles& roles_;
-  Report& report_;
+  std::vector<Process> processes_;
   std::map<uint64_t, Live> live_;
   bool is_measured_ = false;
 };

@@ -75,7 +75,7 @@ ProcessSizes MeasureProcesses(const HostRecording& host) {
 }
 
 Roles AssignRoles(const HostRecording& host, const Boundaries& boundaries, const ProcessSizes& sizes, int64_t origin_ns,
-                  StackCatalog& catalog, Report& report) {
+                  StackCatalog& catalog) {
   Processes processes;
   for (const auto& [id, process] : host.processes) processes.push_back(&process);
   // A parent can seem younger than a child that was seen first, so age is that of the youngest ancestor.
@@ -105,7 +105,7 @@ Roles AssignRoles(const HostRecording& host, const Boundaries& boundaries, const
     if (process->signal() != 0) entry.signal = process->signal();
 
     Group group{.host = host.host.name(), .command = process->command()};
-    const Group* above = entry.parent ? &report.groups[report.processes[*entry.parent].group] : nullptr;
+    const Group* above = entry.parent ? &roles.groups[roles.processes[*entry.parent].group] : nullptr;
     if (above != nullptr && !above->is_helper) {
       group.role = Role::kWorkers;
       group.rank = above->rank;
@@ -117,15 +117,15 @@ Roles AssignRoles(const HostRecording& host, const Boundaries& boundaries, const
       group.is_helper = true;
     }
     // Workers that one line forks are one group, though the library's own frames may differ.
-    const StackIndex site = report.stacks[group.forked_at].site.value_or(UINT32_MAX);
+    const StackIndex site = catalog.SiteOfStack(group.forked_at).value_or(UINT32_MAX);
     const std::string kind =
         group.role == Role::kWorkers && !process->forked() ? WithoutDigits(group.command.substr(0, 120)) : "";
     const auto [known, is_new] =
-        groups.try_emplace({group.role, group.is_helper, group.rank.value_or(-1), site, kind}, report.groups.size());
-    if (is_new) report.groups.push_back(std::move(group));
+        groups.try_emplace({group.role, group.is_helper, group.rank.value_or(-1), site, kind}, roles.groups.size());
+    if (is_new) roles.groups.push_back(std::move(group));
     entry.group = known->second;
-    roles.index[process->id()] = report.processes.size();
-    report.processes.push_back(std::move(entry));
+    roles.index[process->id()] = roles.processes.size();
+    roles.processes.push_back(std::move(entry));
   }
   return roles;
 }

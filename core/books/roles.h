@@ -11,14 +11,20 @@ using ProcessSizes = absl::flat_hash_map<uint64_t, uint64_t>;
 // The most anonymous memory that each process had of its own.
 ProcessSizes MeasureProcesses(const HostRecording& host);
 
+// Indices count within this host.
 struct Roles {
-  absl::flat_hash_map<uint64_t, size_t> index;  // Of each process in Report::processes.
+  std::vector<Process> processes;
+  std::vector<Group> groups;
+  absl::flat_hash_map<uint64_t, size_t> index;  // Of each process, by its id.
   std::vector<uint64_t> mains;                  // Oldest first.
+
+  const Process& ProcessOf(uint64_t id) const { return processes[index.at(id)]; }
+  const Group& GroupOf(uint64_t id) const { return groups[ProcessOf(id).group]; }
 };
 
-// Adds the host's processes and groups to the report. Times count from `origin_ns`.
+// Times count from `origin_ns`.
 Roles AssignRoles(const HostRecording& host, const Boundaries& boundaries, const ProcessSizes& sizes, int64_t origin_ns,
-                  StackCatalog& catalog, Report& report);
+                  StackCatalog& catalog);
 
 inline double Seconds(int64_t time_ns, int64_t origin_ns) {
   return (static_cast<double>(time_ns) - static_cast<double>(origin_ns)) / 1e9;

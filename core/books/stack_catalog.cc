@@ -1,6 +1,7 @@
 #include "core/books/stack_catalog.h"
 
 #include "absl/strings/str_cat.h"
+#include "core/ledger/layout.h"
 #include "core/symbolize/code_origin.h"
 
 namespace memcreep {
@@ -39,15 +40,15 @@ std::optional<FrameIndex> SiteOf(const std::vector<FrameIndex>& stack, const std
   return std::nullopt;
 }
 
-StackCatalog::StackCatalog(const Recording& recording, Report& report) : recording_(recording), report_(report) {
-  report_.stacks.emplace_back();
-  report_.paths.emplace_back();
+StackCatalog::StackCatalog(const Recording& recording) : recording_(recording) {
+  catalog_.stacks.emplace_back();
+  catalog_.paths.emplace_back();
   stacks_[0] = 0;
   paths_[0] = 0;
 }
 
 StackIndex StackCatalog::Stack(uint64_t id) {
-  const auto [known, is_new] = stacks_.try_emplace(id, report_.stacks.size());
+  const auto [known, is_new] = stacks_.try_emplace(id, catalog_.stacks.size());
   if (!is_new) return known->second;
   memcreep::Stack stack;
   auto link = recording_.stacks.find(id);
@@ -57,14 +58,24 @@ StackIndex StackCatalog::Stack(uint64_t id) {
     link = recording_.stacks.find(link->second.parent);
   }
   stack.frames.shrink_to_fit();
-  stack.site = SiteOf(stack.frames, report_.frames);
-  report_.stacks.push_back(std::move(stack));
+  stack.site = SiteOf(stack.frames, catalog_.frames);
+  catalog_.stacks.push_back(std::move(stack));
   return known->second;
 }
 
+Catalog StackCatalog::Finish() && {
+  // In a fixed order, so that the same recording always gives the same report.
+  for (const auto& [id, made] : std::map<uint64_t, Allocated>(recording_.churn.begin(), recording_.churn.end())) {
+    const StackIndex index = Stack(id);
+    catalog_.stacks[index].allocated_bytes = static_cast<int64_t>(made.bytes & INT64_MAX);
+    catalog_.stacks[index].allocated_blocks = static_cast<double>(made.blocks) / ledger::kOneBlock;
+  }
+  return std::move(catalog_);
+}
+
 uint32_t StackCatalog::Path(uint64_t id) {
-  const auto [known, is_new] = paths_.try_emplace(id, report_.paths.size());
-  if (is_new) report_.paths.push_back(recording_.Text(id));
+  const auto [known, is_new] = paths_.try_emplace(id, catalog_.paths.size());
+  if (is_new) catalog_.paths.push_back(recording_.Text(id));
   return known->second;
 }
 
@@ -107,8 +118,8 @@ const std::vector<FrameIndex>& StackCatalog::Frames(uint64_t id) {
 // Calls from one line are one frame, so that they are one site.
 FrameIndex StackCatalog::Intern(Frame frame) {
   const auto [known, is_new] =
-      distinct_frames_.try_emplace({frame.function, frame.file, frame.line, frame.module}, report_.frames.size());
-  if (is_new) report_.frames.push_back(std::move(frame));
+      distinct_frames_.try_emplace({frame.function, frame.file, frame.line, frame.module}, catalog_.frames.size());
+  if (is_new) catalog_.frames.push_back(std::move(frame));
   return known->second;
 }
 

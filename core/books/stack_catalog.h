@@ -1,24 +1,28 @@
-// Builds the report's stacks, frames and paths from the journal's ids, as they are asked for.
+// Builds the catalog of stacks, frames and paths from the journal's ids, as they are asked for.
 #pragma once
 
-#include "core/model/report.h"
+#include "core/model/books.h"
 #include "core/recording/recording.h"
 
 namespace memcreep {
 
 class StackCatalog {
  public:
-  StackCatalog(const Recording& recording, Report& report);
+  explicit StackCatalog(const Recording& recording);
 
   StackIndex Stack(uint64_t id);
   uint32_t Path(uint64_t id);
+  std::optional<FrameIndex> SiteOfStack(StackIndex stack) const { return catalog_.stacks[stack].site; }
+
+  // Also says what each stack allocated over the whole run.
+  Catalog Finish() &&;
 
  private:
   const std::vector<FrameIndex>& Frames(uint64_t id);
   FrameIndex Intern(Frame frame);
 
   const Recording& recording_;
-  Report& report_;
+  Catalog catalog_;
   absl::flat_hash_map<uint64_t, StackIndex> stacks_;
   absl::flat_hash_map<uint64_t, std::vector<FrameIndex>> frames_;
   absl::flat_hash_map<std::tuple<std::string, std::string, uint32_t, std::string>, FrameIndex> distinct_frames_;

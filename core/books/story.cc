@@ -114,21 +114,25 @@ Balance Itemize(const Story& story, const Replay& replay, size_t index, StackCat
 
 }  // namespace
 
+bool Story::was_watched() const {
+  return std::ranges::any_of(roles.mains, [&](uint64_t id) { return host->processes.at(id).ledger() != 0; });
+}
+
 std::optional<int64_t> Story::EpochAt(double at) const {
   const auto after = std::ranges::upper_bound(boundaries.list, at, {},
                                               [&](const Boundary& b) { return Seconds(b.time_ns, origin_ns); });
   return after == boundaries.list.begin() ? std::nullopt : std::optional(after[-1].number);
 }
 
-Story BeginStory(const HostRecording& host, StackCatalog& catalog, Report& report) {
+Story BeginStory(const HostRecording& host, StackCatalog& catalog) {
   Story story{.host = &host,
               .origin_ns = host.readings.empty() ? host.host.monotonic_ns() : host.readings[0].time_ns()};
   for (const auto& [id, process] : host.processes) story.origin_ns = std::min(story.origin_ns, process.started_ns());
   const ProcessSizes sizes = MeasureProcesses(host);
   story.boundaries = ChooseBoundaries(host, sizes);
-  story.roles = AssignRoles(host, story.boundaries, sizes, story.origin_ns, catalog, report);
+  story.roles = AssignRoles(host, story.boundaries, sizes, story.origin_ns, catalog);
 
-  Replay replay(host, story.roles, report);
+  Replay replay(host, story.roles);
   std::vector<Moment> moments;
   for (const Reading& reading : host.readings) {
     replay.Apply(reading);
@@ -141,6 +145,7 @@ Story BeginStory(const HostRecording& host, StackCatalog& catalog, Report& repor
         {reading.time_ns(), reading.cause(), moment.accounts.total(), static_cast<int64_t>(spike_kib) * 1024});
     if (reading.cause() != Reading::EXIT) moments.push_back(moment);
   }
+  story.roles.processes = replay.processes();
   story.timeline = Thin(moments, kMostMoments);
   return story;
 }
@@ -149,9 +154,9 @@ size_t CountSliceFloors(const Story& story, double slice_seconds) {
   return std::ranges::count_if(InSlices(story, slice_seconds), [](const Stretch& s) { return s.floor.has_value(); });
 }
 
-void CutStory(Story& story, std::optional<double> slice_seconds, StackCatalog& catalog, Report& report) {
-  story.source = slice_seconds ? EpochSource::kTime : story.boundaries.source;
-  if (story.tallies.empty()) return;
+Course CutStory(const Story& story, std::optional<double> slice_seconds, StackCatalog& catalog) {
+  Course course{story.was_watched(), slice_seconds ? EpochSource::kTime : story.boundaries.source};
+  if (story.tallies.empty()) return course;
   const std::vector<Stretch> stretches = slice_seconds ? InSlices(story, *slice_seconds) : AtBoundaries(story);
 
   struct Wanted {
@@ -163,35 +168,35 @@ void CutStory(Story& story, std::optional<double> slice_seconds, StackCatalog& c
     const auto [index, unseen] = PeakOf(story, stretch);
     wanted.emplace(index, Wanted{&balance, unseen});
   };
-  story.epochs.resize(stretches.size());
+  course.epochs.resize(stretches.size());
   for (size_t i = 0; i < stretches.size(); ++i) {
     const Stretch& stretch = stretches[i];
-    Epoch& epoch = story.epochs[i];
+    Epoch& epoch = course.epochs[i];
     epoch = {stretch.number, Seconds(story.tallies[stretch.begin].time_ns, story.origin_ns),
              Seconds(story.tallies[stretch.end].time_ns, story.origin_ns), stretch.life};
     if (stretch.floor) wanted.emplace(*stretch.floor, Wanted{&epoch.floor.emplace()});
     want_peak(stretch, epoch.peak);
   }
   if (!slice_seconds && !stretches.empty()) {
-    wanted.emplace(stretches[0].begin, Wanted{&story.opening.emplace()});
-    want_peak({.end = stretches[0].begin}, story.startup_peak.emplace());
+    wanted.emplace(stretches[0].begin, Wanted{&course.opening.emplace()});
+    want_peak({.end = stretches[0].begin}, course.startup_peak.emplace());
   }
   const auto last = std::find_if(story.tallies.rbegin(), story.tallies.rend(),
                                  [](const Tally& t) { return t.cause != Reading::TICK; });
-  if (last != story.tallies.rend()) wanted.emplace(story.tallies.rend() - last - 1, Wanted{&story.last.emplace()});
+  if (last != story.tallies.rend()) wanted.emplace(story.tallies.rend() - last - 1, Wanted{&course.last.emplace()});
 
-  Replay replay(*story.host, story.roles, report);
+  Replay replay(*story.host, story.roles);
   size_t applied = 0;
   for (const auto& [index, want] : wanted) {
     for (; applied <= index; ++applied) replay.Apply(story.host->readings[applied]);
     *want.balance = Itemize(story, replay, index, catalog);
     want.balance->accounts[Account::kUnexplained] += want.unseen;
   }
+  return course;
 }
 
-Balance ItemizeAt(const Story& story, size_t index, std::vector<Moment>& last_minute, StackCatalog& catalog,
-                  Report& report) {
-  Replay replay(*story.host, story.roles, report);
+Balance ItemizeAt(const Story& story, size_t index, std::vector<Moment>& last_minute, StackCatalog& catalog) {
+  Replay replay(*story.host, story.roles);
   for (const Reading& reading : std::span(story.host->readings).first(index + 1)) {
     replay.Apply(reading);
     if (Seconds(story.tallies[index].time_ns, reading.time_ns()) <= 60)

@@ -1,4 +1,5 @@
-// One host's run, cut into epochs or time slices, each with its floor and its peak.
+// One host's run: what each reading came to, and how it is cut into epochs or time slices, each with its floor and its
+// peak.
 #pragma once
 
 #include "core/books/roles.h"
@@ -24,29 +25,24 @@ struct Story {
   std::vector<Tally> tallies;  // One for each reading.
   std::vector<Moment> timeline;
 
-  EpochSource source = EpochSource::kTime;
-  std::optional<Balance> opening;
-  std::optional<Balance> startup_peak;  // Before the first epoch.
-  std::vector<Epoch> epochs;
-  std::optional<Balance> last;
-
   double seconds() const { return tallies.empty() ? 0 : Seconds(tallies.back().time_ns, origin_ns); }
+
+  // Whether the shim saw the allocations of the process that matters.
+  bool was_watched() const;
 
   // The job's own epoch at that time, even where the story is cut into time slices.
   std::optional<int64_t> EpochAt(double seconds) const;
 };
 
-// Everything but the epochs.
-Story BeginStory(const HostRecording& host, StackCatalog& catalog, Report& report);
+Story BeginStory(const HostRecording& host, StackCatalog& catalog);
 
 // Cuts the story at its boundaries, or into slices of `slice_seconds` if that is given.
-void CutStory(Story& story, std::optional<double> slice_seconds, StackCatalog& catalog, Report& report);
+Course CutStory(const Story& story, std::optional<double> slice_seconds, StackCatalog& catalog);
 
 // How many floors CutStory would find.
 size_t CountSliceFloors(const Story& story, double slice_seconds);
 
 // The books after reading `index`, and the moments of the minute before.
-Balance ItemizeAt(const Story& story, size_t index, std::vector<Moment>& last_minute, StackCatalog& catalog,
-                  Report& report);
+Balance ItemizeAt(const Story& story, size_t index, std::vector<Moment>& last_minute, StackCatalog& catalog);
 
 }  // namespace memcreep

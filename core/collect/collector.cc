@@ -18,22 +18,20 @@ bool IsMarkedlyAbove(uint64_t bytes, uint64_t before) {
   return bytes >= before + std::max<uint64_t>(48 << 20, before / 8);
 }
 
-bool IsShmFull(const journal::Limits& limits) { return limits.shm_free_bytes() < limits.shm_bytes() / 20; }
-
 }  // namespace
 
 Collector::Collector(const Kernel& kernel, const std::filesystem::path& recording, const std::filesystem::path& ledgers)
     : kernel_(kernel),
-      started_ns_(kernel.Now()),
+      started_(kernel.Now()),
       host_(DescribeHost(ledger::HostKeyOfLedgers(ledgers.native()))),
-      stem_(recording / absl::StrCat(host_.key(), "-", host_.wall_ns() / kMillisecond)),
+      stem_(recording / absl::StrCat(host_.key(), "-", Duration(host_.wall_ns()) / 1ms)),
       journal_(stem_, host_),
       tree_(kernel, ledgers, host_.key(), interner_),
       ticks_(stem_.string() + "-", host_),
       symbols_(stem_.string() + "-symbols-", host_),
       relay_(recording) {}
 
-int64_t Collector::Step() {
+Instant Collector::Step() {
   tree_.Refresh();
   libraries_.Serve(tree_);
   if (Age() >= next_limits_age_) CheckLimits(false);
@@ -44,7 +42,7 @@ int64_t Collector::Step() {
   Write();
   tree_.Sweep();
   symbols_.Poll(Age());
-  return started_ns_ + next_tick_age_;
+  return started_ + next_tick_age_;
 }
 
 std::vector<int> Collector::EndSignals() {
@@ -58,7 +56,7 @@ std::vector<int> Collector::EndSignals() {
 void Collector::Finish() {
   ticks_.Flush(record_);
   KeepChurn();
-  record_.set_finished_ns(kernel_.Now());
+  record_.set_finished_ns(Nanoseconds(kernel_.Now()));
   Write();
   symbols_.Finish();
 }
@@ -88,7 +86,7 @@ void Collector::ServeMarks() {
   std::vector<PendingMark> waiting;
   for (const PendingMark& pending : TakeMarks()) {
     const ledger::Mark& mark = *pending.mark;
-    const auto time = static_cast<int64_t>(mark.time_ns);
+    const Instant time = InstantAt(mark.time_ns);
     if (mark.state == ledger::Mark::kTaken) {
       waiting.push_back(pending);
     } else if (mark.state == ledger::Mark::kOwn) {
@@ -122,7 +120,7 @@ void Collector::ServeWaiting(const std::vector<PendingMark>& waiting) {
     walked_worker_exit_ = true;
     ReadInDetail(Reading::HIGH, worker_exits_walked_++ < 2 ? Schedule::kForVerdict : Schedule::kOptional);
   }
-  for (const PendingMark& pending : waiting) KeepMark(pending, last_detailed_ns_);
+  for (const PendingMark& pending : waiting) KeepMark(pending, last_detailed_);
   // The journal comes first: once the process goes on, it may be killed together with the collector.
   Write();
   for (const PendingMark& pending : waiting) StoreAndWake(pending.mark->state, ledger::Mark::kDone);
@@ -135,11 +133,11 @@ Schedule::Purpose Collector::NextBoundary() {
   return std::ranges::any_of(tree_.members(), is_forked) ? purpose : Schedule::kEssential;
 }
 
-void Collector::KeepMark(const PendingMark& pending, int64_t time_ns) {
+void Collector::KeepMark(const PendingMark& pending, Instant time) {
   std::optional<journal::Mark> mark = pending.image->fold.ToJournal(*pending.mark, pending.index);
   if (!mark) return;
   pending.member->noteworthy = true;
-  mark->set_time_ns(time_ns);
+  mark->set_time_ns(Nanoseconds(time));
   if (IsEpoch(*pending.mark) && pending.member->process.has_rank() && pending.member->process.rank() == 0) {
     has_rank_zero_ = true;
     relay_.Announce(*mark);
@@ -154,7 +152,7 @@ void Collector::FollowRankZero() {
   if (!mark) return;
   ReadInDetail(Reading::BOUNDARY, walked_epoch_ == mark->number() ? Schedule::kOptional : NextBoundary());
   walked_epoch_ = mark->number();
-  mark->set_time_ns(last_detailed_ns_);
+  mark->set_time_ns(Nanoseconds(last_detailed_));
   *record_.add_marks() = std::move(*mark);
 }
 
@@ -170,12 +168,12 @@ void Collector::FoldEnded() {
     has_had_root_ = has_had_root_ || is_root;
     member.noteworthy = member.noteworthy || is_root || process.troubles() != 0;
     if (vanished && member.noteworthy) {
-      Keep(reader_.Ledgers(&member), Reading::DEATH, process.ended_ns());
+      Keep(reader_.Ledgers(&member), Reading::DEATH, InstantAt(process.ended_ns()));
       CheckLimits(true);
       ticks_.KeepLastMinute(record_, Age());
     } else if (is_root ||
-               (member.noteworthy && !process.forked() && process.ended_ns() - process.started_ns() > kSecond)) {
-      Keep(reader_.Ledgers(&member), Reading::EXIT, process.ended_ns());
+               (member.noteworthy && !process.forked() && Duration(process.ended_ns() - process.started_ns()) > 1s)) {
+      Keep(reader_.Ledgers(&member), Reading::EXIT, InstantAt(process.ended_ns()));
       // A job that fails with an error of its own may have run out of /dev/shm.
       CheckLimits(process.status() != 0);
     }
@@ -183,7 +181,7 @@ void Collector::FoldEnded() {
 }
 
 void Collector::Tick() {
-  const int64_t age = Age();
+  const Duration age = Age();
   next_tick_age_ = age + Schedule::TickInterval(age, tree_.members().size());
   FollowRankZero();
   Reading tick = reader_.Statuses();
@@ -193,12 +191,12 @@ void Collector::Tick() {
     entry.set_spike_kib(std::exchange(tree_.Find(entry.process())->spike_kib, 0));
     gauge += entry.spike_kib() * 1024;
   }
-  tick.set_time_ns(kernel_.Now());
+  tick.set_time_ns(Nanoseconds(kernel_.Now()));
   // A tick in a recent file is of no use without the processes that it names.
   Write();
   ticks_.Add(tick, gauge, age, record_);
 
-  if (IsMarkedlyAbove(reader_.Gauge(), highest_gauge_) && schedule_.SinceLastWalk(age) >= 500 * kMillisecond) {
+  if (IsMarkedlyAbove(reader_.Gauge(), highest_gauge_) && schedule_.SinceLastWalk(age) >= 500ms) {
     ReadInDetail(Reading::HIGH, Schedule::kHigh);
   } else if (age >= next_detail_age_) {
     ReadInDetail(Reading::PERIODIC,
@@ -208,13 +206,13 @@ void Collector::Tick() {
 }
 
 void Collector::ReadInDetail(Reading::Cause cause, std::optional<Schedule::Purpose> walk_for) {
-  const int64_t time = kernel_.Now();
+  const Instant time = kernel_.Now();
   std::optional<Reading> reading;
   if (walk_for && schedule_.MayWalk(*walk_for, Age())) {
-    const int64_t cpu = kernel_.CpuTime();
+    const Duration cpu = kernel_.OwnCpuTime();
     reading = reader_.Walk(time);
     if (reading->approximate()) reading = reader_.Walk(time);
-    schedule_.Charge(*walk_for, Age(), kernel_.CpuTime() - cpu);
+    schedule_.Charge(*walk_for, Age(), kernel_.OwnCpuTime() - cpu);
   }
   if (!reading || reading->approximate()) {
     const bool approximate = reading.has_value();
@@ -227,13 +225,14 @@ void Collector::ReadInDetail(Reading::Cause cause, std::optional<Schedule::Purpo
 }
 
 // Holdings are differences from the reading before, so the readings' times must keep the journal's order.
-int64_t Collector::Keep(Reading reading, Reading::Cause cause, int64_t time_ns) {
+Instant Collector::Keep(Reading reading, Reading::Cause cause, Instant time) {
   reading.set_cause(cause);
-  reading.set_time_ns(last_detailed_ns_ = std::max(time_ns, last_detailed_ns_ + 1));
+  last_detailed_ = std::max(time, last_detailed_ + Duration(1));
+  reading.set_time_ns(Nanoseconds(last_detailed_));
   // An epoch's highest tick must not lose to the next epoch's.
   if (cause == Reading::BOUNDARY) ticks_.Flush(record_);
   *record_.add_readings() = std::move(reading);
-  return last_detailed_ns_;
+  return last_detailed_;
 }
 
 void Collector::CheckLimits(bool keep_anyway) {
@@ -243,21 +242,19 @@ void Collector::CheckLimits(bool keep_anyway) {
     if (!member.counts() || !member.status) continue;
     if (biggest == nullptr || member.status->anon_kib > biggest->status->anon_kib) biggest = &member;
   }
-  journal::Limits limits = biggest != nullptr ? ReadLimits(kernel_, biggest->directory) : journal::Limits();
-  if (limits.cpus() == 0) limits = ReadLimits(kernel_);
-  const bool is_tight = limits.available_bytes() < limits.memory_bytes() / 10;
-  next_limits_age_ = Age() + std::clamp(Age() / 10, 500 * kMillisecond, (is_tight ? 1 : 5) * kSecond);
-  if (keep_anyway || limits.memory_bytes() != limits_.memory_bytes() || limits.oom_kills() != limits_.oom_kills() ||
-      limits.cpus() != limits_.cpus() || limits.high_events() > limits_.high_events() + limits_.high_events() / 8 ||
-      IsShmFull(limits) != IsShmFull(limits_) ||
-      is_tight != (limits_.available_bytes() < limits_.memory_bytes() / 10)) {
-    limits.set_time_ns(kernel_.Now());
-    *record_.add_limits() = limits_ = limits;
-  }
+  Limits limits = biggest != nullptr ? ReadLimits(kernel_, biggest->directory) : Limits();
+  if (limits.cpus == 0) limits = ReadLimits(kernel_);
+  next_limits_age_ = Age() + std::clamp<Duration>(Age() / 10, 500ms, limits.is_tight() ? 1s : 5s);
+  const auto essentials = [](const Limits& l) {
+    return std::tuple(l.memory_bytes, l.oom_kills, l.cpus, l.shm.is_full(), l.is_tight());
+  };
+  if (keep_anyway || essentials(limits) != essentials(limits_) ||
+      limits.high_events > limits_.high_events + limits_.high_events / 8)
+    *record_.add_limits() = ToJournal(limits_ = limits, kernel_.Now());
 }
 
 void Collector::KeepChurn() {
-  next_churn_age_ = Age() + std::max(Age() / 10, 5 * kSecond);
+  next_churn_age_ = Age() + std::max<Duration>(Age() / 10, 5s);
   for (const auto& [stack, made] : std::exchange(churn_, {})) {
     journal::Churn& churn = *record_.add_churn();
     churn.set_stack(stack);
@@ -269,7 +266,7 @@ void Collector::KeepChurn() {
 CodeOrigin Collector::OriginOf(uint64_t process) {
   const Member* member = tree_.Find(process);
   if (member == nullptr) return {};
-  return {tree_.RootOf(*member), member->process.directory(), member->process.loaded_wall_ns()};
+  return {tree_.RootOf(*member), member->process.directory(), WallTimeAt(member->process.loaded_wall_ns())};
 }
 
 void Collector::Write() {

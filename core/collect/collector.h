@@ -16,7 +16,7 @@ class Collector {
   Collector(const Kernel& kernel, const std::filesystem::path& recording, const std::filesystem::path& ledgers);
 
   // Does whatever is due, and returns when something next is. Call sooner when a process rings or ends.
-  int64_t Step();
+  Instant Step();
 
   bool IsJobOver() const { return tree_.IsOver(); }
 
@@ -41,16 +41,16 @@ class Collector {
   void FoldEnded();
   void Tick();
   void ReadInDetail(journal::Reading::Cause cause, std::optional<Schedule::Purpose> walk_for);
-  int64_t Keep(journal::Reading reading, journal::Reading::Cause cause, int64_t time_ns);
-  void KeepMark(const PendingMark& pending, int64_t time_ns);
+  Instant Keep(journal::Reading reading, journal::Reading::Cause cause, Instant time);
+  void KeepMark(const PendingMark& pending, Instant time);
   void CheckLimits(bool keep_anyway);
   void KeepChurn();
   void Write();
   CodeOrigin OriginOf(uint64_t process);
-  int64_t Age() const { return kernel_.Now() - started_ns_; }
+  Duration Age() const { return kernel_.Now() - started_; }
 
   const Kernel& kernel_;
-  int64_t started_ns_;
+  Instant started_;
   journal::Host host_;
   std::filesystem::path stem_;
   JournalKeeper journal_;
@@ -64,9 +64,9 @@ class Collector {
   SymbolHelper symbols_;
   EpochRelay relay_;
   absl::flat_hash_map<uint64_t, Held> churn_;
-  journal::Limits limits_;
-  int64_t last_detailed_ns_ = 0;
-  int64_t next_tick_age_ = 0, next_detail_age_ = 0, next_limits_age_ = 0, next_churn_age_ = 0;
+  Limits limits_;
+  Instant last_detailed_;
+  Duration next_tick_age_{}, next_detail_age_{}, next_limits_age_{}, next_churn_age_{};
   uint64_t highest_gauge_ = 0;  // At a detailed reading.
   std::optional<int64_t> walked_epoch_;
   bool has_rank_zero_ = false;

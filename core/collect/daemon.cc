@@ -26,13 +26,12 @@ void DetachFromSignals() {
   sigprocmask(SIG_SETMASK, &none, nullptr);
 }
 
-void Wait(Collector& collector, const UniqueFd& bell, int64_t until_ns) {
+void Wait(Collector& collector, const UniqueFd& bell, Instant until) {
   std::vector<pollfd> fds = {{bell.get(), POLLIN, 0}};
   for (const int fd : collector.EndSignals()) fds.push_back({fd, POLLIN, 0});
   // Without inotify, which a user has few of, a waiting process is found by looking often.
-  const int64_t longest = bell ? INT64_MAX : 20 * kMillisecond;
-  poll(fds.data(), fds.size(),
-       static_cast<int>(std::clamp<int64_t>(until_ns - MonotonicNs(), 0, longest) / kMillisecond + 1));
+  const Duration longest = bell ? 1h : 20ms;
+  poll(fds.data(), fds.size(), static_cast<int>(std::clamp(until - Now(), Duration(), longest) / 1ms + 1));
   std::array<char, 16 << 10> events;
   [[maybe_unused]] const ssize_t drained = read(bell.get(), events.data(), events.size());
 }
@@ -96,7 +95,7 @@ void RunCollector(const fs::path& first_name, const fs::path& first_ledgers, int
   // Something that is neither a ledger nor a hold must not keep it here for ever.
   for (int idle_rounds = 0; idle_rounds < 20;) {
     forwarding.Update(first_name);
-    const int64_t next = collector.Step();
+    const Instant next = collector.Step();
     idle_rounds = collector.IsJobOver() ? idle_rounds + 1 : 0;
     if (idle_rounds == 1) collector.Finish();
     if (idle_rounds > 0 && Leave(recording, ledgers, lock)) return;

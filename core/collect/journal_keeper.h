@@ -13,7 +13,7 @@ class JournalKeeper {
   JournalKeeper(const std::filesystem::path& stem, const journal::Host& host);
 
   // Of a record that is dropped, only the texts, frames and stacks are kept. An empty record is just another attempt.
-  Fate Append(journal::Record record, int64_t now_ns);
+  Fate Append(journal::Record record, Instant now);
 
  private:
   JournalWriter writer_;

@@ -12,7 +12,6 @@ namespace {
 
 using journal::Holding;
 using ledger::Kind;
-using ledger::kPageBytes;
 
 // Below this, a module's data or a file's cache is not worth a name.
 constexpr uint64_t kWorthNaming = 256 << 10;
@@ -87,7 +86,7 @@ void MeasureLedger(LedgerFold& fold, const AddressSpace& space, WalkResult& resu
   for (const auto& [address, sample] : fold.view().Samples()) {
     // The allocator itself writes to the page of a small block.
     const uint64_t resident =
-        Scale(sample.size <= kPageBytes ? sample.size : space.Resident({address, address + sample.size}), sample);
+        Scale(sample.size <= PageBytes() ? sample.size : space.Resident({address, address + sample.size}), sample);
     const bool is_python = sample.kind == Kind::kPython;
     AddResident(result.holdings, {is_python ? Holding::PYTHON : Holding::HEAP, fold.Stack(sample.stack)}, sample.weight,
                 resident, BlocksOf(sample));
@@ -99,7 +98,7 @@ void MeasureLedger(LedgerFold& fold, const AddressSpace& space, WalkResult& resu
   }
 
   for (const auto& thread : fold.view().Entries<const ledger::Thread>(ledger::kThreads)) {
-    const uint64_t top = ledger::RoundUp(thread.handle + 1, kPageBytes);
+    const uint64_t top = ledger::RoundUp(thread.handle + 1, PageBytes());
     if (thread.holders == 0 || thread.stack_bytes == 0 || top < thread.stack_bytes) continue;
     AddResident(result.holdings, {Holding::THREAD, fold.Stack(thread.creator)}, thread.stack_bytes,
                 space.Resident({top - thread.stack_bytes, top}), ledger::kOneBlock);
@@ -184,7 +183,8 @@ void PageWalker::MeasureFiles(const WalkSubject& subject, const AddressSpace& sp
       if (is_device || pinned_.insert({area.device, area.inode, area.offset}).second)
         add(Holding::PINNED, mapped_by(area), area.name,
             is_device ? cached : area.rss - std::min(area.rss, area.anonymous));
-    } else if (area.name.find(ledger::kLedgerSuffix) != std::string_view::npos && area.size() == ledger::kFileBytes) {
+    } else if (area.name.find(ledger::kLedgerSuffix) != std::string_view::npos &&
+               area.size() == ledger::RoundUp(ledger::kFileBytes, PageBytes())) {
       continue;
     } else if (is_in_memory && !is_module) {
       if (!shared_.AddMapping(subject.visitor, area, mapped_by(area))) result.maps_others_memory = true;
@@ -215,8 +215,8 @@ uint64_t PageWalker::ImageBytes(const proc::Area& first, const std::string& root
   uint64_t end = 0;
   for (const Elf64_Phdr& segment : ElfFile(kernel_.Open(root + std::string(first.name))).Segments()) {
     if (segment.p_type != PT_LOAD) continue;
-    begin = std::min(begin, segment.p_vaddr / kPageBytes * kPageBytes);
-    end = std::max(end, ledger::RoundUp(segment.p_vaddr + segment.p_memsz, kPageBytes));
+    begin = std::min(begin, segment.p_vaddr / PageBytes() * PageBytes());
+    end = std::max(end, ledger::RoundUp(segment.p_vaddr + segment.p_memsz, PageBytes()));
   }
   if (begin < end) known->second = end - begin;
   return known->second;

@@ -54,7 +54,7 @@ void ProcessTree::Refresh(bool thorough) {
   // Statuses come first, so that a process that is seen to have ended has its last ledger listed already.
   for (Member& member : members_) ReadStatus(member);
   ScanLedgers(table);
-  if (thorough || kernel_.Now() - searched_ns_ >= kSecond) ScanForDescendants(table);
+  if (thorough || kernel_.Now() - searched_ >= 1s) ScanForDescendants(table);
   for (Member& member : members_) {
     for (const auto& image : member.images) image->ended = member.ended || image != member.images.back();
     if (!member.images.empty()) DescribeByLedger(member, table);
@@ -132,7 +132,7 @@ Member* ProcessTree::WithEntry(uint32_t entry) {
 
 void ProcessTree::ScanLedgers(ProcessTable& table) {
   std::vector<std::pair<std::string, std::unique_ptr<MappedLedger>>> fresh;
-  absl::flat_hash_map<std::string, int64_t> unfinished;
+  absl::flat_hash_map<std::string, Instant> unfinished;
   held_ = false;
   for (const std::string& name : List(ledgers_)) {
     if (name.ends_with(ledger::kHoldSuffix)) ReadHold(name, table);
@@ -143,9 +143,9 @@ void ProcessTree::ScanLedgers(ProcessTable& table) {
       known_files_.insert(name);
       fresh.emplace_back(name, std::move(mapped));
     } else if (errno == 0) {
-      const int64_t since = unfinished[name] = unfinished_files_.try_emplace(name, kernel_.Now()).first->second;
+      const Instant since = unfinished[name] = unfinished_files_.try_emplace(name, kernel_.Now()).first->second;
       // Its process was killed while creating it.
-      if (kernel_.Now() - since > kSecond && !ledger::IsLocked(path.c_str())) unlink(path.c_str());
+      if (kernel_.Now() - since > 1s && !ledger::IsLocked(path.c_str())) unlink(path.c_str());
     }
   }
   unfinished_files_ = std::move(unfinished);
@@ -195,7 +195,7 @@ void ProcessTree::Attach(std::string name, std::unique_ptr<MappedLedger> mapped,
 }
 
 void ProcessTree::ScanForDescendants(ProcessTable& table) {
-  searched_ns_ = kernel_.Now();
+  searched_ = kernel_.Now();
   // The last field is the newest pid. While that stands still, there is nothing to find. gVisor always says 0.
   const std::string load = kernel_.Read("/proc/loadavg").value_or("");
   const std::string newest = load.substr(load.rfind(' ') + 1);
@@ -231,7 +231,7 @@ Member& ProcessTree::Adopt(const ProcessNames& names, uint64_t id_if_unseen) {
   process.set_pid(names.pid != 0 ? names.pid : names.own_pid);
   process.set_own_pid(names.own_pid);
   process.set_pid_namespace(names.pid_namespace);
-  process.set_started_ns(kernel_.Now());
+  process.set_started_ns(Nanoseconds(kernel_.Now()));
   if (names.entry != 0) ReadStatus(member);
   // A collector that takes over from another must come to the same id.
   const uint64_t id = ledger::Mix(ledger::Mix(ledger::MixText(0, host_key_), process.pid()),
@@ -258,7 +258,7 @@ void ProcessTree::ReadStatus(Member& member) {
   if (!stat) return NoteUnread(member, text ? EINVAL : errno);
   if (member.stat && stat->start_ticks != member.stat->start_ticks)
     return End(member, kernel_.RememberedWaitStatus(member.pidfd));
-  member.process.set_is_memcreep(stat->name == "memcreep" || stat->name == kWitnessName);
+  member.process.set_is_memcreep(stat->name == "memcreep" || stat->name == ledger::kWitnessName);
   if (stat->ended) {
     End(member, stat->wait_status);
     if (!member.stat) member.stat = std::move(stat);
@@ -302,7 +302,7 @@ void ProcessTree::NoteUnread(Member& member, int error) {
 
 void ProcessTree::End(Member& member, std::optional<int> wait_status) {
   member.ended = true;
-  member.process.set_ended_ns(kernel_.Now());
+  member.process.set_ended_ns(Nanoseconds(kernel_.Now()));
   if (wait_status && WIFSIGNALED(*wait_status)) {
     member.process.set_signal(WTERMSIG(*wait_status));
   } else if (wait_status) {

@@ -8,9 +8,6 @@
 
 namespace memcreep {
 
-// What the helper of `run` calls itself, so that `pkill memcreep` does not reach it.
-inline constexpr const char* kWitnessName = "signal-witness";
-
 class ProcessTree {
  public:
   ProcessTree(const Kernel& kernel, std::filesystem::path ledgers, std::string host_key, Interner& interner);
@@ -54,11 +51,11 @@ class ProcessTree {
   std::list<Member> members_;
   absl::flat_hash_map<uint64_t, Member*> by_id_;
   absl::flat_hash_set<std::string> known_files_;
-  absl::flat_hash_map<std::string, int64_t> unfinished_files_;  // When each was first seen.
+  absl::flat_hash_map<std::string, Instant> unfinished_files_;  // When each was first seen.
   absl::flat_hash_set<uint32_t> strangers_;
   std::string newest_pid_;
   bool held_ = false;
-  int64_t searched_ns_ = 0;
+  Instant searched_;
 };
 
 }  // namespace memcreep

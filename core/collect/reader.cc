@@ -119,7 +119,7 @@ std::optional<WalkResult> TreeReader::WalkMember(Member& member, bool& is_exitin
   return result;
 }
 
-journal::Reading TreeReader::Walk(int64_t now_ns) {
+journal::Reading TreeReader::Walk(Instant now) {
   struct Result {
     Member* member;
     std::optional<journal::Walk> walk;
@@ -152,7 +152,7 @@ journal::Reading TreeReader::Walk(int64_t now_ns) {
     WriteChanges(held, walk ? Depth::kWalk : Depth::kNamedFiles, *member, detail);
     if (!walk) continue;
     *detail.mutable_walk() = *walk;
-    member->threads.Read(kernel_, member->directory, member->ledger(), now_ns, detail);
+    member->threads.Read(kernel_, member->directory, member->ledger(), now, detail);
   }
   return reading;
 }

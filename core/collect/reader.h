@@ -14,7 +14,7 @@ class TreeReader {
   // Each lists the members that run, and `also`, which may have ended.
   journal::Reading Statuses(const Member* also = nullptr);
   journal::Reading Ledgers(const Member* also = nullptr);
-  journal::Reading Walk(int64_t now_ns);
+  journal::Reading Walk(Instant now);
 
   // The statuses, with what one member stored about itself at a mark.
   journal::Reading OwnTotals(Member& member, Image& image, const ledger::Mark& mark);

@@ -11,15 +11,15 @@ constexpr size_t kMostNamed = 100'000;
 // How many files are looked at in search of those that were renamed.
 constexpr int kSearchBudget = 2000;
 // Under a bare LD_PRELOAD the job runs while its collector starts.
-constexpr int64_t kHeadStartNs = 50 * kMillisecond;
-constexpr int64_t kMountsLastNs = 5 * kSecond;
+constexpr Duration kHeadStart = 50ms;
+constexpr Duration kMountsLast = 5s;
 
 std::string ParentOf(const std::string& path) { return path.substr(0, path.rfind('/')); }
 
 }  // namespace
 
 SharedMemory::SharedMemory(const Kernel& kernel)
-    : kernel_(kernel), started_wall_ns_(kernel.WallTime() - kHeadStartNs), anonymous_device_(kernel.AnonymousDevice()) {
+    : kernel_(kernel), started_(kernel.WallNow() - kHeadStart), anonymous_device_(kernel.AnonymousDevice()) {
   devices_.insert(anonymous_device_);
 }
 
@@ -33,7 +33,7 @@ void SharedMemory::NoteWritten(const ledger::Segment& segment, Owner owner) {
 
 void SharedMemory::Take(const FileFacts& file, Named& named) const {
   // Before Linux 5.18 a tmpfs does not say when a file was made.
-  if (named.bytes_before == ledger::Segment::kNotKnown && (file.born_ns == 0 || file.born_ns >= started_wall_ns_))
+  if (named.bytes_before == ledger::Segment::kNotKnown && file.born.value_or(started_) >= started_)
     named.bytes_before = 0;
   named.bytes_before = std::min(named.bytes_before, file.allocated_bytes);
   named.bytes = file.allocated_bytes - named.bytes_before;
@@ -91,9 +91,9 @@ void SharedMemory::Search(const std::string& root, const std::string& last_path,
 }
 
 void SharedMemory::Visit(const Visitor& visitor) {
-  if (mounts_read_ns_.size() > 10'000) mounts_read_ns_.clear();
-  const auto [read, is_new] = mounts_read_ns_.try_emplace(visitor.root, kernel_.Now());
-  if (!is_new && kernel_.Now() - read->second < kMountsLastNs) return;
+  if (mounts_read_.size() > 10'000) mounts_read_.clear();
+  const auto [read, is_new] = mounts_read_.try_emplace(visitor.root, kernel_.Now());
+  if (!is_new && kernel_.Now() - read->second < kMountsLast) return;
   read->second = kernel_.Now();
   for (const proc::Mount& mount : proc::ParseMountInfo(kernel_.Read(visitor.directory + "/mountinfo").value_or(""))) {
     if (mount.type == "tmpfs" || mount.type == "ramfs") devices_.insert(mount.device);

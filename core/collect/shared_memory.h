@@ -62,10 +62,10 @@ class SharedMemory {
   void Adopt(const FileFacts& file, std::string path, Owner owner);
 
   const Kernel& kernel_;
-  int64_t started_wall_ns_;
+  WallTime started_;
   uint64_t anonymous_device_;
   absl::flat_hash_set<uint64_t> devices_;
-  absl::flat_hash_map<std::string, int64_t> mounts_read_ns_;  // By root.
+  absl::flat_hash_map<std::string, Instant> mounts_read_;  // By root.
   absl::flat_hash_map<FileId, Named> named_;
   absl::flat_hash_map<FileId, Segment> segments_;  // Those that this walk has met. The first to map one owns it.
 };

@@ -50,12 +50,11 @@ void SymbolHelper::Take(const journal::Record& record, const std::function<CodeO
   }
 }
 
-void SymbolHelper::Poll(int64_t age_ns) {
+void SymbolHelper::Poll(Duration age) {
   Reap(WNOHANG);
-  if (child_ != 0 || waiting_.empty() || age_ns - last_start_ns_ < kSecond) return;
+  if (child_ != 0 || waiting_.empty() || age - last_start_ < 1s) return;
   // Each pass over a library such as libtorch costs tens of milliseconds, and it will still be there later.
-  const bool takes_all =
-      age_ns - last_full_start_ns_ >= std::clamp(3 * last_full_start_ns_, 20 * kSecond, 300 * kSecond);
+  const bool takes_all = age - last_full_start_ >= std::clamp<Duration>(3 * last_full_start_, 20s, 5min);
   if (!takes_all && !has_own_code_) return;
   const auto taken = std::partition(waiting_.begin(), waiting_.end(), [&](const SymbolRequest& request) {
     return !takes_all && !IsOwnFile(request.place);
@@ -63,8 +62,8 @@ void SymbolHelper::Poll(int64_t age_ns) {
   in_hand_.assign(std::make_move_iterator(taken), std::make_move_iterator(waiting_.end()));
   waiting_.erase(taken, waiting_.end());
   has_own_code_ = false;
-  last_start_ns_ = age_ns;
-  if (takes_all) last_full_start_ns_ = age_ns;
+  last_start_ = age;
+  if (takes_all) last_full_start_ = age;
   Start(true);
 }
 

@@ -15,7 +15,7 @@ class SymbolHelper {
   // Queues the record's frames.
   void Take(const journal::Record& record, const std::function<CodeOrigin(uint64_t process)>& origin_of);
 
-  void Poll(int64_t age_ns);
+  void Poll(Duration age);
   void Finish();
 
  private:
@@ -31,7 +31,7 @@ class SymbolHelper {
   std::vector<SymbolRequest> waiting_, in_hand_;
   bool has_own_code_ = false;
   pid_t child_ = 0;
-  int64_t last_start_ns_ = 0, last_full_start_ns_ = 0;
+  Duration last_start_{}, last_full_start_{};
 };
 
 }  // namespace memcreep

@@ -6,10 +6,10 @@
 
 namespace memcreep {
 
-void ThreadWatch::Read(const Kernel& kernel, const std::string& process, LedgerFold* ledger, int64_t now_ns,
+void ThreadWatch::Read(const Kernel& kernel, const std::string& process, LedgerFold* ledger, Instant time,
                        journal::Detail& detail) {
-  const auto interval = static_cast<uint64_t>(now_ns - before_ns_);
-  if (interval < 200 * kMillisecond) return;
+  if (time - read_ < 200ms) return;
+  const auto interval = static_cast<uint64_t>((time - read_).count());
   absl::flat_hash_map<uint32_t, ledger::StackId> creators;
   if (ledger != nullptr) {
     for (const auto& thread : ledger->view().Entries<const ledger::Thread>(ledger::kThreads)) {
@@ -40,13 +40,13 @@ void ThreadWatch::Read(const Kernel& kernel, const std::string& process, LedgerF
     group.set_waiting_ns(group.waiting_ns() + waiting);
   }
   for (auto& [creator, group] : groups) {
-    if (before_ns_ == 0 || group.busy() == 0) continue;
+    if (read_ == Instant() || group.busy() == 0) continue;
     group.set_creator(ledger != nullptr ? ledger->Stack(creator) : 0);
     group.set_interval_ns(interval);
     *detail.add_activity() = group;
   }
   before_ = std::move(now);
-  before_ns_ = now_ns;
+  read_ = time;
 }
 
 }  // namespace memcreep

@@ -9,7 +9,7 @@ namespace memcreep {
 class ThreadWatch {
  public:
   // Adds the activity since the last call, unless that was too recent to tell anything.
-  void Read(const Kernel& kernel, const std::string& process, LedgerFold* ledger, int64_t now_ns,
+  void Read(const Kernel& kernel, const std::string& process, LedgerFold* ledger, Instant time,
             journal::Detail& detail);
 
  private:
@@ -18,7 +18,7 @@ class ThreadWatch {
   };
 
   absl::flat_hash_map<uint32_t, Times> before_;
-  int64_t before_ns_ = 0;
+  Instant read_;
 };
 
 }  // namespace memcreep

@@ -8,9 +8,9 @@ std::filesystem::path TickLog::PathOf(int turn) const {
   return stem_.string() + std::to_string(turn % 2) + std::string(kRecentSuffix);
 }
 
-void TickLog::Add(const journal::Reading& tick, uint64_t gauge, int64_t age_ns, journal::Record& journal) {
-  if (turn_ == 0 || age_ns - turn_started_ns_ >= 60 * kSecond) {
-    turn_started_ns_ = age_ns;
+void TickLog::Add(const journal::Reading& tick, uint64_t gauge, Duration age, journal::Record& journal) {
+  if (turn_ == 0 || age - turn_started_ >= 1min) {
+    turn_started_ = age;
     unlink(PathOf(++turn_).c_str());
     recent_.emplace(PathOf(turn_), host_);
   }
@@ -22,8 +22,8 @@ void TickLog::Add(const journal::Reading& tick, uint64_t gauge, int64_t age_ns, 
     highest_ = tick;
     highest_gauge_ = gauge;
   }
-  if (age_ns - interval_started_ns_ >= Schedule::KeptTickInterval(age_ns)) {
-    interval_started_ns_ = age_ns;
+  if (age - interval_started_ >= Schedule::KeptTickInterval(age)) {
+    interval_started_ = age;
     Flush(journal);
   }
 }
@@ -33,9 +33,9 @@ void TickLog::Flush(journal::Record& journal) {
   highest_.reset();
 }
 
-void TickLog::KeepLastMinute(journal::Record& journal, int64_t age_ns) {
+void TickLog::KeepLastMinute(journal::Record& journal, Duration age) {
   // A job that kills a worker every second must not undo the thinning.
-  if (minutes_kept_ >= 10 + age_ns / (3600 * kSecond)) return;
+  if (minutes_kept_ >= 10 + age / 1h) return;
   ++minutes_kept_;
   for (const int turn : {turn_ + 1, turn_}) {
     ReadJournal(ReadFile(PathOf(turn)).value_or(""), [&](journal::Record& record) {

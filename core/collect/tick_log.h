@@ -11,13 +11,13 @@ class TickLog {
   // Its files are named `stem` and a digit.
   TickLog(std::filesystem::path stem, journal::Host host) : stem_(std::move(stem)), host_(std::move(host)) {}
 
-  void Add(const journal::Reading& tick, uint64_t gauge, int64_t age_ns, journal::Record& journal);
+  void Add(const journal::Reading& tick, uint64_t gauge, Duration age, journal::Record& journal);
 
   // Moves the interval's highest tick so far to the journal.
   void Flush(journal::Record& journal);
 
   // Moves the last minute to the journal. A process died, and the job may run on for longer than the files last.
-  void KeepLastMinute(journal::Record& journal, int64_t age_ns);
+  void KeepLastMinute(journal::Record& journal, Duration age);
 
  private:
   std::filesystem::path PathOf(int turn) const;
@@ -26,10 +26,10 @@ class TickLog {
   journal::Host host_;
   std::optional<JournalWriter> recent_;
   int turn_ = 0;
-  int64_t turn_started_ns_ = 0;
+  Duration turn_started_{};
   std::optional<journal::Reading> highest_;
   uint64_t highest_gauge_ = 0;
-  int64_t interval_started_ns_ = 0;
+  Duration interval_started_{};
   int64_t kept_until_ns_ = 0;
   int minutes_kept_ = 0;
 };

@@ -149,18 +149,18 @@ bool Mentions(const Frame& frame, const std::vector<std::string>& needles) {
 }
 
 // Only what the site called counts. A framework that called the site says nothing about what it allocated.
-bool Fits(const Rule& rule, const Stack& stack, const Report& report) {
+bool Fits(const Rule& rule, const Stack& stack, const Catalog& catalog) {
   const std::vector<std::string> needles = absl::StrSplit(rule.frames, '|');
-  if (rule.innermost_only) return !stack.frames.empty() && Mentions(report.frames[stack.frames[0]], needles);
-  const bool stops_at_site = stack.site && report.frames[*stack.site].is_own && !rule.role;
+  if (rule.innermost_only) return !stack.frames.empty() && Mentions(catalog.frames[stack.frames[0]], needles);
+  const bool stops_at_site = stack.site && catalog.frames[*stack.site].is_own && !rule.role;
   const auto end = stops_at_site ? std::ranges::find(stack.frames, *stack.site) : stack.frames.end();
   return std::any_of(stack.frames.begin(), end,
-                     [&](FrameIndex index) { return Mentions(report.frames[index], needles); });
+                     [&](FrameIndex index) { return Mentions(catalog.frames[index], needles); });
 }
 
 }  // namespace
 
-std::string Advise(const Finding& finding, std::span<const StackIndex> stacks, const Report& report) {
+std::string Advise(const Finding& finding, std::span<const StackIndex> stacks, const Catalog& catalog) {
   if (finding.is_in_arena) {
     return absl::StrCat(std::string(ledger::BaseName(finding.path)),
                         " has an allocator of its own that could not be sampled, so the line is not known. Look for "
@@ -176,7 +176,7 @@ std::string Advise(const Finding& finding, std::span<const StackIndex> stacks, c
   const Rule& rule = *std::ranges::find_if(kRules, [&](const Rule& r) {
     return std::ranges::count(r.causes, finding.cause) != 0 && (!r.role || r.role == finding.role) &&
            (r.frames[0] == '\0' ||
-            std::ranges::any_of(stacks, [&](StackIndex s) { return Fits(r, report.stacks[s], report); }));
+            std::ranges::any_of(stacks, [&](StackIndex s) { return Fits(r, catalog.stacks[s], catalog); }));
   });
   std::string advice = rule.advice;
   if (finding.site && (finding.cause == Cause::kHeapLeak || finding.cause == Cause::kPythonObjects ||

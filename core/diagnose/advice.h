@@ -8,6 +8,6 @@
 namespace memcreep {
 
 // Never looks at the names in the user's own code.
-std::string Advise(const Finding& finding, std::span<const StackIndex> stacks, const Report& report);
+std::string Advise(const Finding& finding, std::span<const StackIndex> stacks, const Catalog& catalog);
 
 }  // namespace memcreep

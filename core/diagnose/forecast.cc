@@ -1,6 +1,7 @@
 #include "core/diagnose/forecast.h"
 
 #include <cmath>
+#include <numeric>
 
 namespace memcreep {
 namespace {
@@ -58,15 +59,15 @@ Slope PeakSlope(const Scope& scope, const Diagnosis& diagnosis) {
 }
 
 // Each peak is carried forward to the last epoch, since a tall one may come only every few epochs.
-double PeakNow(const Story& story, double rate) {
-  const Epoch& last = story.epochs.back();
+double PeakNow(const Course& course, double rate) {
+  const Epoch& last = course.epochs.back();
   double peak = 0;
-  for (const Epoch& epoch : story.epochs) {
-    if (&epoch == story.epochs.data() && story.epochs.size() > 1) continue;
+  for (const Epoch& epoch : course.epochs) {
+    if (&epoch == course.epochs.data() && course.epochs.size() > 1) continue;
     const double epochs_ago = static_cast<double>(last.number) - static_cast<double>(epoch.number);
     // The rate may be that of the latest epochs only, so an earlier peak rises no more than the floors have.
     const auto floor_of = [](const Epoch& e) { return static_cast<double>(e.floor->total()); };
-    const Epoch& closed = last.floor || story.epochs.size() < 2 ? last : (&last)[-1];
+    const Epoch& closed = last.floor || course.epochs.size() < 2 ? last : (&last)[-1];
     double gain = rate * epochs_ago;
     if (epoch.floor && closed.floor) gain = std::min(gain, std::max(floor_of(closed) - floor_of(epoch), 0.0) + rate);
     if (epoch.life == last.life) peak = std::max(peak, static_cast<double>(epoch.peak.total()) + gain);
@@ -76,29 +77,15 @@ double PeakNow(const Story& story, double rate) {
 
 }  // namespace
 
-Forecast LimitOf(const HostRecording& host, const Question& question) {
-  Forecast forecast{.host = host.host.name()};
-  // Once the job has gone, the limits that are read are the collector's own, which can only be looser.
-  const auto tightest = std::ranges::min_element(host.limits, {}, &journal::Limits::memory_bytes);
-  if (question.limit_bytes) {
-    forecast.limit_bytes = question.limit_bytes;
-    forecast.limit_source = "option";
-  } else if (tightest != host.limits.end() && tightest->memory_bytes() != 0) {
-    forecast.swap_bytes = Whole(static_cast<double>(tightest->swap_bytes()));
-    forecast.limit_bytes = Whole(static_cast<double>(tightest->memory_bytes())) + forecast.swap_bytes;
-    forecast.limit_source = tightest->source();
-  }
-  return forecast;
-}
-
-Forecast MakeForecast(const Story& story, const Scope& scope, const Diagnosis& diagnosis, const Ending& ending,
-                      const Question& question) {
-  Forecast forecast = LimitOf(*story.host, question);
-  if (story.epochs.empty()) return forecast;
+Forecast MakeForecast(const Host& host, const Course& course, const Scope& scope, const Diagnosis& diagnosis,
+                      std::optional<int64_t> epochs) {
+  const Ending& ending = host.ending;
+  Forecast forecast{host.name, host.limit.bytes, host.limit.source, host.limit.swap_bytes};
+  if (course.epochs.empty()) return forecast;
   const bool has_verdict = diagnosis.verdict != Verdict::kInconclusive;
   const Slope slope = has_verdict ? PeakSlope(scope, diagnosis) : Slope{};
-  const double now = PeakNow(story, slope.rate);
-  const auto last_number = static_cast<double>(story.epochs.back().number);
+  const double now = PeakNow(course, slope.rate);
+  const auto last_number = static_cast<double>(course.epochs.back().number);
   forecast.peak_now = Whole(now);
   if (has_verdict) forecast.peak_growth = scope.GrowthOf(slope.rate, slope.error);
 
@@ -106,7 +93,8 @@ Forecast MakeForecast(const Story& story, const Scope& scope, const Diagnosis& d
     const double room = static_cast<double>(*forecast.limit_bytes) - now;
     const auto reach = [&](double rate, std::optional<int64_t>& epoch, std::optional<double>& seconds) {
       if (rate <= 0) return;
-      if (!scope.is_timed()) epoch = std::max(Whole(last_number + std::ceil(room / rate)), story.epochs.front().number);
+      if (!scope.is_timed())
+        epoch = std::max(Whole(last_number + std::ceil(room / rate)), course.epochs.front().number);
       seconds = std::max(room / rate, 0.0) * scope.seconds_per_unit();
     };
     reach(slope.rate, forecast.epoch_of_limit, forecast.seconds_to_limit);
@@ -114,29 +102,28 @@ Forecast MakeForecast(const Story& story, const Scope& scope, const Diagnosis& d
     reach(room > 0 ? slope.rate - slope.error : slope.rate, forecast.latest_epoch, forecast.latest_seconds);
   }
 
-  forecast.planned_epochs = question.epochs;
-  if (!forecast.planned_epochs && story.boundaries.planned != 0) forecast.planned_epochs = story.boundaries.planned;
+  forecast.planned_epochs = epochs ? epochs : host.plan.last_number;
   const bool knows_the_end = forecast.planned_epochs && !scope.is_timed() && has_verdict;
-  double highest = story.startup_peak ? static_cast<double>(story.startup_peak->total()) : 0;
+  double highest = course.startup_peak ? static_cast<double>(course.startup_peak->total()) : 0;
   // A log that counts from 0 ends one short, unless it says so itself, as in "Epoch 9/9".
-  const bool ends_short = !story.boundaries.list.empty() && story.boundaries.list[0].number == 0 && question.epochs;
+  const bool ends_short = host.plan.first_number == 0 && epochs;
   const double final_number =
       knows_the_end ? static_cast<double>(*forecast.planned_epochs - (ends_short ? 1 : 0)) : last_number;
-  for (const Epoch& epoch : story.epochs) {
+  for (const Epoch& epoch : course.epochs) {
     if (static_cast<double>(epoch.number) <= final_number || highest == 0)
       highest = std::max(highest, static_cast<double>(epoch.peak.total()));
   }
   const double ahead = final_number - last_number;
   if (ahead > 0) highest = std::max(highest, now + slope.rate * ahead);
   forecast.needed_error_bytes = Whole(slope.error * std::max(ahead, 0.0));
-  const bool is_complete = ending.kind == EndingKind::kExited && ending.status == 0 && !question.epochs;
-  const auto allowed = static_cast<double>(LimitOf(*story.host, {}).limit_bytes.value_or(0));
+  const bool is_complete = ending.kind == EndingKind::kExited && ending.status == 0 && !epochs;
+  const auto allowed = static_cast<double>(host.enforced_limit.bytes.value_or(0));
   // Unless a steady climb explains the kill, the job was on its way to a peak that nobody has seen.
   const bool climb_explains_kill = knows_the_end && slope.rate > 0 &&
                                    highest > std::min(allowed, static_cast<double>(forecast.limit_bytes.value_or(0)));
   const bool was_cut_off = ending.kind == EndingKind::kOomKilled && !climb_explains_kill;
   // Level time slices within the first epochs say nothing of what later ones bring, such as validation.
-  const bool has_levelled = has_verdict && slope.rate <= 0 && !(scope.is_timed() && !story.boundaries.list.empty());
+  const bool has_levelled = has_verdict && slope.rate <= 0 && !(scope.is_timed() && host.plan.first_number);
   forecast.needed_is_lower_bound = was_cut_off || (!knows_the_end && !is_complete && !has_levelled);
   // It needs more than it was allowed, unless others under the same limit took most of that.
   if (was_cut_off && ending.confidence == "confirmed" && highest > allowed / 2) highest = std::max(highest, allowed);

@@ -1,6 +1,7 @@
 #include "core/diagnose/growth.h"
 
 #include <cmath>
+#include <numeric>
 
 #include "absl/strings/str_cat.h"
 #include "core/diagnose/advice.h"
@@ -32,24 +33,7 @@ std::function<bool(Account)> Only(Account wanted) {
   return [wanted](Account account) { return account == wanted; };
 }
 
-Cause CauseOf(Account account) {
-  switch (account) {
-    case kHeap:
-      return Cause::kHeapLeak;
-    case kPythonObjects:
-      return Cause::kPythonObjects;
-    case kThreadStacks:
-      return Cause::kThreadLeak;
-    case kSharedMemory:
-      return Cause::kSharedMemory;
-    case kCopied:
-      return Cause::kCopyOnWrite;
-    case kAllocatorSlack:
-      return Cause::kFragmentation;
-    default:
-      return Cause::kMappingLeak;
-  }
-}
+Cause CauseOf(Account account) { return FactsOf(account).cause; }
 
 class GrowthDoctor {
  public:
@@ -115,7 +99,7 @@ class GrowthDoctor {
   // two standard errors of the estimate for a site that grows at just the threshold.
   double SamplingMargin(const SiteKey& key, double span) const {
     const SiteGain change = ChangeOfSite(scope_, key, last_, &first_, IsHeldBySites);
-    const auto period = static_cast<double>(scope_.report().sample_bytes);
+    const auto period = static_cast<double>(scope_.books().sample_bytes);
     if (!change.block_bytes || period == 0 || (change.account != kHeap && change.account != kPythonObjects)) return 0;
     const double variance_per_byte = *change.block_bytes / std::expm1(*change.block_bytes / period);
     return 2 * std::sqrt(least_site_rate_ * variance_per_byte / span);
@@ -166,10 +150,9 @@ class GrowthDoctor {
     } else if (change.block_bytes) {
       finding.block_bytes = change.block_bytes;
       finding.blocks = trend.rate / *finding.block_bytes / (scope_.is_timed() ? scope_.seconds_per_unit() : 1);
-      constexpr std::array kNouns = {"block", "object", "mapping", "thread stack", "segment"};
       const std::string count = FormatCount(*finding.blocks);
       finding.evidence =
-          absl::StrCat(count, " more ", kNouns.at(static_cast<size_t>(finding.cause)), count == "1" ? "" : "s",
+          absl::StrCat(count, " more ", std::string(FactsOf(finding.cause).piece), count == "1" ? "" : "s",
                        " of about ", FormatBytes(*finding.block_bytes), " ", Unit(), ".");
     } else {
       finding.evidence =
@@ -266,8 +249,10 @@ class GrowthDoctor {
     if (Explained() + slack_rate_ >= total_.rate / 3) return;
     std::tuple<double, Account, Role> fastest{-1, kUnexplained, Role::kMain};
     for (const Role role : {Role::kMain, Role::kWorkers}) {
-      for (auto account = kHeap; account != kFileCache; account = static_cast<Account>(static_cast<int>(account) + 1)) {
-        if (account != kMemcreep) fastest = std::max(fastest, {TrendOf(account, role).rate, account, role});
+      for (const AccountFacts& facts : kAccounts) {
+        const Account account = facts.id;
+        if (account != kMemcreep && IsInTotal(account))
+          fastest = std::max(fastest, {TrendOf(account, role).rate, account, role});
       }
     }
     const auto [rate, account, role] = fastest;
@@ -336,11 +321,11 @@ Finding FindingAt(Cause cause, const SiteKey& key, const SiteGain& change, const
                   .role = cause == Cause::kCopyOnWrite ? Role::kWorkers : key.role,
                   .bytes = change.held,
                   .site = key.site};
-  finding.path = scope.report().paths[key.path];
+  finding.path = scope.books().paths[key.path];
   finding.is_in_arena = change.is_in_arena;
   finding.processes = scope.CountProcesses(balance, finding.role);
   if (!change.stacks.empty()) finding.stack = change.stacks[0];
-  finding.advice = Advise(finding, change.stacks, scope.report());
+  finding.advice = Advise(finding, change.stacks, scope.books());
   return finding;
 }
 

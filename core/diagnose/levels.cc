@@ -1,6 +1,10 @@
 #include "core/diagnose/levels.h"
 
+#include <cmath>
+
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "core/diagnose/advice.h"
 #include "core/diagnose/growth.h"
 #include "core/model/units.h"
 
@@ -167,6 +171,23 @@ void FindFileCache(const Scope& scope, Diagnosis& diagnosis) {
 }
 
 }  // namespace
+
+std::optional<Finding> FindOversubscription(const Books& books) {
+  const auto host = std::ranges::find_if(books.hosts, [](const Host& h) { return h.crowding.has_value(); });
+  if (host == books.hosts.end()) return std::nullopt;
+  const Crowding& crowding = *host->crowding;
+  Finding finding{.cause = Cause::kOversubscription,
+                  .role = crowding.role,
+                  .site = books.stacks[crowding.stack].site,
+                  .stack = crowding.stack};
+  finding.blocks = crowding.busy_threads;
+  finding.evidence = absl::StrFormat(
+      "%s busy threads share %s usable CPUs%s, and spend %.0f%% of their time waiting for one.",
+      FormatCount(std::round(crowding.busy_threads)), FormatCount(crowding.cpus),
+      crowding.busy_threads > 2 * crowding.cpus ? "" : " with other jobs", 100 * crowding.waiting_share);
+  finding.advice = Advise(finding, std::span(&finding.stack, 1), books);
+  return finding;
+}
 
 void DiagnoseLevels(const Scope& scope, const Balance* opening, const Balance* startup_peak, Diagnosis& diagnosis) {
   const auto first = std::ranges::find(diagnosis.findings, false, &Finding::is_growing) - diagnosis.findings.begin();

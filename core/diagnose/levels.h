@@ -8,4 +8,6 @@ namespace memcreep {
 // `opening` and `startup_peak` may be null.
 void DiagnoseLevels(const Scope& scope, const Balance* opening, const Balance* startup_peak, Diagnosis& diagnosis);
 
+std::optional<Finding> FindOversubscription(const Books& books);
+
 }  // namespace memcreep

@@ -43,10 +43,8 @@ Epochs PreferMeasured(const Epochs& floors) {
 
 }  // namespace
 
-bool IsHeldBySites(Account account) { return account <= Account::kStaticData || account == Account::kSharedMemory; }
-
-Scope::Scope(const Report& report, std::span<const Epoch> epochs, EpochSource source, std::optional<int> rank)
-    : report_(report), epochs_(epochs), source_(source), rank_(rank) {
+Scope::Scope(const Books& books, std::span<const Epoch> epochs, EpochSource source, std::optional<int> rank)
+    : books_(books), epochs_(epochs), source_(source), rank_(rank) {
   const Epochs floors = PreferMeasured(LongestLife(epochs));
   if (floors.size() >= 2) {
     const Epoch& first = *floors.front();
@@ -92,7 +90,7 @@ Accounts Scope::AccountsOf(const Balance& balance, std::optional<Role> role) con
   if (!rank_ && !role) return balance.accounts;
   Accounts accounts;
   for (const GroupBalance& group : balance.groups) {
-    if (Includes(group.group) && (!role || report_.groups[group.group].role == role)) accounts += group.accounts;
+    if (Includes(group.group) && (!role || books_.groups[group.group].role == role)) accounts += group.accounts;
   }
   return accounts;
 }
@@ -100,7 +98,7 @@ Accounts Scope::AccountsOf(const Balance& balance, std::optional<Role> role) con
 int Scope::CountProcesses(const Balance& balance, Role role) const {
   int count = 0;
   for (const GroupBalance& group : balance.groups) {
-    const Group& described = report_.groups[group.group];
+    const Group& described = books_.groups[group.group];
     if (Includes(group.group) && described.role == role && !described.is_helper) count += group.processes;
   }
   return count;

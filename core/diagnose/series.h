@@ -22,9 +22,9 @@ struct SiteKey {
 // The epochs of a whole job, or of one rank in it.
 class Scope {
  public:
-  Scope(const Report& report, std::span<const Epoch> epochs, EpochSource source, std::optional<int> rank);
+  Scope(const Books& books, std::span<const Epoch> epochs, EpochSource source, std::optional<int> rank);
 
-  const Report& report() const { return report_; }
+  const Books& books() const { return books_; }
   std::span<const Epoch> epochs() const { return epochs_; }
   bool is_timed() const { return source_ == EpochSource::kTime; }
 
@@ -37,9 +37,9 @@ class Scope {
   // Whether so much of them could not be read that growth may have gone unseen.
   bool HasBlindSpots() const;
 
-  bool Includes(uint32_t group) const { return !rank_ || report_.groups[group].rank == rank_; }
+  bool Includes(uint32_t group) const { return !rank_ || books_.groups[group].rank == rank_; }
   SiteKey KeyOf(const Share& share) const {
-    return {report_.groups[share.group].role, report_.stacks[share.stack].site, share.path};
+    return {books_.groups[share.group].role, books_.stacks[share.stack].site, share.path};
   }
 
   Accounts AccountsOf(const Balance& balance, std::optional<Role> role = std::nullopt) const;
@@ -63,7 +63,7 @@ class Scope {
  private:
   double X(const Epoch& epoch) const;
 
-  const Report& report_;
+  const Books& books_;
   std::span<const Epoch> epochs_;
   EpochSource source_;
   std::optional<int> rank_;
@@ -83,8 +83,5 @@ struct SiteGain {
 };
 SiteGain ChangeOfSite(const Scope& scope, const SiteKey& key, const Balance& balance, const Balance* base,
                       const std::function<bool(Account)>& counts);
-
-// The accounts in which a site can leak.
-bool IsHeldBySites(Account account);
 
 }  // namespace memcreep

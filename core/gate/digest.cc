@@ -1,6 +1,6 @@
 #include "core/gate/digest.h"
 
-#include "core/views/holders.h"
+#include "core/views/largest_sites.h"
 
 namespace memcreep {
 namespace {
@@ -30,9 +30,9 @@ Digest DigestOf(const Report& report) {
   }
   if (!report.peak) return digest;
   digest.peak = report.peak->accounts;
-  for (const Holder& holder : LargestHolders(report, *report.peak, kMostDigested)) {
+  for (const SiteAmount& amount : LargestSites(report, *report.peak, kMostDigested)) {
     digest.held.push_back(
-        {.site = WithOwnLineOnly(report.frames[holder.site]), .role = holder.role, .bytes = holder.bytes});
+        {.site = WithOwnLineOnly(report.frames[amount.site]), .role = amount.role, .bytes = amount.bytes});
   }
   if (digest.held.size() == kMostDigested) digest.unlisted_bytes = digest.held.back().bytes;
   return digest;

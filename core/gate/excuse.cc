@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "core/diagnose/growth.h"
+#include "core/diagnose/diagnose.h"
+#include "core/diagnose/series.h"
 #include "core/gate/suppressions.h"
 
 namespace memcreep {
@@ -45,7 +46,7 @@ std::map<Owner, int64_t> GainsByOwner(const Scope& scope) {
   std::map<Owner, int64_t> gains;
   for (const auto& [epoch, sign] : {std::pair(scope.judged().back(), 1), std::pair(scope.judged().front(), -1)}) {
     for (const Share& share : epoch->floor->shares) {
-      if (share.account != Account::kFileCache) gains[{share.stack, share.path}] += sign * share.bytes;
+      if (IsInTotal(share.account)) gains[{share.stack, share.path}] += sign * share.bytes;
     }
   }
   return gains;
@@ -90,11 +91,17 @@ std::vector<SuppressionUse> ExcuseSuppressed(const std::vector<std::string>& pat
   const bool fragments_elsewhere = std::ranges::any_of(report.diagnosis.findings, [&](const Finding& finding) {
     return finding.cause == Cause::kFragmentation && !excused.contains({finding.stack, 0});
   });
-  std::vector<Epoch> epochs = report.epochs;
-  for (Epoch& epoch : epochs) {
-    if (epoch.floor) StrikeOut(excused, !fragments_elsewhere, *epoch.floor);
+  Books rest = report;
+  const auto strike_out = [&](Course& course) {
+    for (Epoch& epoch : course.epochs) {
+      if (epoch.floor) StrikeOut(excused, !fragments_elsewhere, *epoch.floor);
+    }
+  };
+  strike_out(rest);
+  for (Host& host : rest.hosts) {
+    if (host.course) strike_out(*host.course);
   }
-  report.diagnosis = DiagnoseGrowth(Scope(report, epochs, report.epoch_source, std::nullopt));
+  report.diagnosis = Diagnose(rest).diagnosis;
   return uses;
 }
 

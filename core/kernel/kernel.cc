@@ -23,14 +23,16 @@ std::optional<FileFacts> FactsOf(const std::string& path, int flags) {
                    file.stx_mode,
                    file.stx_nlink,
                    file.stx_blocks * 512,
-                   (file.stx_mask & STATX_BTIME) != 0 ? file.stx_btime.tv_sec * kSecond + file.stx_btime.tv_nsec : 0};
+                   (file.stx_mask & STATX_BTIME) != 0
+                       ? std::optional(WallTime(DurationOf({file.stx_btime.tv_sec, file.stx_btime.tv_nsec})))
+                       : std::nullopt};
 }
 
 }  // namespace
 
-int64_t Kernel::Now() const { return MonotonicNs(); }
-int64_t Kernel::WallTime() const { return WallNs(); }
-int64_t Kernel::CpuTime() const { return OwnCpuNs(); }
+Instant Kernel::Now() const { return memcreep::Now(); }
+WallTime Kernel::WallNow() const { return memcreep::WallNow(); }
+Duration Kernel::OwnCpuTime() const { return memcreep::OwnCpuTime(); }
 
 std::optional<std::string> Kernel::Read(const std::string& path) const { return ReadFile(path); }
 std::optional<std::string> Kernel::ReadLink(const std::string& path) const {

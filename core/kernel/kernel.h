@@ -13,20 +13,22 @@ struct FileFacts {
   uint32_t mode = 0;
   uint32_t links = 0;
   uint64_t allocated_bytes = 0;
-  int64_t born_ns = 0;  // On the wall clock, or 0 if the file system does not say.
+  std::optional<WallTime> born;  // If the file system says.
 };
 
 struct DiskSpace {
   uint64_t bytes = 0, free_bytes = 0;
+
+  bool is_full() const { return free_bytes < bytes / 20; }
 };
 
 class Kernel {
  public:
   virtual ~Kernel() = default;
 
-  virtual int64_t Now() const;  // Monotonic.
-  virtual int64_t WallTime() const;
-  virtual int64_t CpuTime() const;  // Of the calling thread.
+  virtual Instant Now() const;
+  virtual WallTime WallNow() const;
+  virtual Duration OwnCpuTime() const;
 
   virtual std::optional<std::string> Read(const std::string& path) const;
   virtual std::optional<std::string> ReadLink(const std::string& path) const;

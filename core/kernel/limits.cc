@@ -55,47 +55,46 @@ Hierarchy FindHierarchy(std::string_view controller, const std::string& membersh
   return hierarchy;
 }
 
-void Tighten(uint64_t memory, const std::string& stat, bool v2, journal::Limits& limits) {
+void Tighten(uint64_t memory, const std::string& stat, bool v2, Limits& limits) {
   const uint64_t held = proc::Field(stat, v2 ? "anon " : "total_rss ").value_or(0) +
                         proc::Field(stat, v2 ? "shmem " : "total_shmem ").value_or(0);
-  limits.set_available_bytes(std::min(limits.available_bytes(), memory - std::min(memory, held)));
-  if (memory < limits.memory_bytes()) {
-    limits.set_memory_bytes(memory);
-    limits.set_source("cgroup");
+  limits.available_bytes = std::min(limits.available_bytes, memory - std::min(memory, held));
+  if (memory < limits.memory_bytes) {
+    limits.memory_bytes = memory;
+    limits.source = "cgroup";
   }
 }
 
 // The counter of the group that the process is charged to. That is the job's if the process is right in it, or if it
 // is part of something that was given a limit. Otherwise it is a slice of the machine, or the machine itself.
-void ReadKillCounter(const Kernel& kernel, const Hierarchy& hierarchy, journal::Limits& limits) {
+void ReadKillCounter(const Kernel& kernel, const Hierarchy& hierarchy, Limits& limits) {
   for (const fs::path& group : hierarchy.groups) {
     const auto kills =
         proc::Field(Read(kernel, group / (hierarchy.is_v2 ? "memory.events" : "memory.oom_control")), "oom_kill ");
     if (!kills) continue;
     // Only the root of v1 has this file. That of v2 has no counter.
     const bool is_root = kernel.Stat(group / "release_agent").has_value();
-    if (!is_root && (&group == hierarchy.groups.data() || limits.source() == "cgroup")) {
-      limits.set_oom_kills(*kills);
-      limits.set_kills_are_own(true);
+    if (!is_root && (&group == hierarchy.groups.data() || limits.source == "cgroup")) {
+      limits.oom_kills = *kills;
     }
     return;
   }
 }
 
-void ApplyMemoryGroups(const Kernel& kernel, const Hierarchy& hierarchy, journal::Limits& limits) {
+void ApplyMemoryGroups(const Kernel& kernel, const Hierarchy& hierarchy, Limits& limits) {
   const bool v2 = hierarchy.is_v2;
   uint64_t with_swap = kUnlimited;
   for (const fs::path& group : hierarchy.groups) {
     const uint64_t memory = ReadLimit(kernel, group / (v2 ? "memory.max" : "memory.limit_in_bytes"));
     if (v2) {
-      limits.set_swap_bytes(std::min(limits.swap_bytes(), ReadLimit(kernel, group / "memory.swap.max")));
+      limits.swap_bytes = std::min(limits.swap_bytes, ReadLimit(kernel, group / "memory.swap.max"));
     } else {
       with_swap = std::min(with_swap, ReadLimit(kernel, group / "memory.memsw.limit_in_bytes"));
     }
     if (const uint64_t high = v2 ? ReadLimit(kernel, group / "memory.high") : kUnlimited;
-        high != kUnlimited && (limits.high_bytes() == 0 || high < limits.high_bytes())) {
-      limits.set_high_bytes(high);
-      limits.set_high_events(proc::Field(Read(kernel, group / "memory.events"), "high ").value_or(0));
+        high != kUnlimited && (limits.high_bytes == 0 || high < limits.high_bytes)) {
+      limits.high_bytes = high;
+      limits.high_events = proc::Field(Read(kernel, group / "memory.events"), "high ").value_or(0);
     }
     if (memory != kUnlimited) Tighten(memory, Read(kernel, group / "memory.stat"), v2, limits);
   }
@@ -105,45 +104,43 @@ void ApplyMemoryGroups(const Kernel& kernel, const Hierarchy& hierarchy, journal
     Tighten(proc::Field(stat, "hierarchical_memory_limit ").value_or(kUnlimited), stat, v2, limits);
     with_swap = std::min(with_swap, proc::Field(stat, "hierarchical_memsw_limit ").value_or(kUnlimited));
     // At its own limit, a group with a swappiness of 0 is killed rather than swapped.
-    if (limits.source() == "cgroup" && ReadLimit(kernel, hierarchy.groups[0] / "memory.swappiness") == 0) with_swap = 0;
+    if (limits.source == "cgroup" && ReadLimit(kernel, hierarchy.groups[0] / "memory.swappiness") == 0) with_swap = 0;
   }
-  limits.set_swap_bytes(std::min(limits.swap_bytes(), with_swap - std::min(with_swap, limits.memory_bytes())));
+  limits.swap_bytes = std::min(limits.swap_bytes, with_swap - std::min(with_swap, limits.memory_bytes));
   ReadKillCounter(kernel, hierarchy, limits);
 }
 
-void ApplyCpuGroups(const Kernel& kernel, const Hierarchy& hierarchy, journal::Limits& limits) {
+void ApplyCpuGroups(const Kernel& kernel, const Hierarchy& hierarchy, Limits& limits) {
   for (const fs::path& group : hierarchy.groups) {
     const std::string text =
         hierarchy.is_v2 ? Read(kernel, group / "cpu.max")
                         : Read(kernel, group / "cpu.cfs_quota_us") + " " + Read(kernel, group / "cpu.cfs_period_us");
     const auto quota = static_cast<double>(ledger::LeadingNumber(text, -1));
     const auto period = static_cast<double>(ledger::LeadingNumber(ledger::After(text, text.find(' ') + 1), -1));
-    if (quota > 0 && period > 0) limits.set_cpus(std::min(limits.cpus(), quota / period));
+    if (quota > 0 && period > 0) limits.cpus = std::min(limits.cpus, quota / period);
   }
 }
 
 }  // namespace
 
-journal::Limits ReadLimits(const Kernel& kernel, const std::string& process) {
-  journal::Limits limits;
+Limits ReadLimits(const Kernel& kernel, const std::string& process) {
+  Limits limits;
   const std::string machine = Read(kernel, "/proc/meminfo");
-  limits.set_source("machine");
-  limits.set_memory_bytes(proc::Field(machine, "MemTotal:").value_or(0) * 1024);
-  limits.set_swap_bytes(proc::Field(machine, "SwapTotal:").value_or(0) * 1024);
-  limits.set_available_bytes(proc::Field(machine, "MemAvailable:").value_or(kUnlimited / 1024) * 1024);
+  limits.source = "machine";
+  limits.memory_bytes = proc::Field(machine, "MemTotal:").value_or(0) * 1024;
+  limits.swap_bytes = proc::Field(machine, "SwapTotal:").value_or(0) * 1024;
+  limits.available_bytes = proc::Field(machine, "MemAvailable:").value_or(kUnlimited / 1024) * 1024;
 
   const std::string status = Read(kernel, process + "/status");
   constexpr std::string_view kAffinity = "\nCpus_allowed_list:";
   const std::string_view affinity = ledger::After(ledger::After(status, status.find(kAffinity)), kAffinity.size());
-  limits.set_cpus(proc::CountCpuList(affinity.substr(0, affinity.find('\n'))));
+  limits.cpus = proc::CountCpuList(affinity.substr(0, affinity.find('\n')));
 
   const std::string memberships = Read(kernel, process + "/cgroup");
   const std::vector<proc::Mount> mounts = proc::ParseMountInfo(Read(kernel, "/proc/self/mountinfo"));
   ApplyMemoryGroups(kernel, FindHierarchy("memory", memberships, mounts), limits);
   ApplyCpuGroups(kernel, FindHierarchy("cpu", memberships, mounts), limits);
-  const DiskSpace shm = kernel.SpaceAt("/dev/shm").value_or(DiskSpace{});
-  limits.set_shm_bytes(shm.bytes);
-  limits.set_shm_free_bytes(shm.free_bytes);
+  limits.shm = kernel.SpaceAt("/dev/shm").value_or(DiskSpace{});
   return limits;
 }
 

@@ -2,11 +2,22 @@
 #pragma once
 
 #include "core/kernel/kernel.h"
-#include "core/recording/journal.pb.h"
 
 namespace memcreep {
 
+struct Limits {
+  uint64_t memory_bytes = 0, swap_bytes = 0;
+  std::string source;            // "cgroup" or "machine".
+  uint64_t available_bytes = 0;  // Left under the limit, for everybody who shares it.
+  double cpus = 0;
+  std::optional<uint64_t> oom_kills;  // Only from a counter that is the job's own.
+  DiskSpace shm;
+  uint64_t high_bytes = 0, high_events = 0;  // Of memory.high.
+
+  bool is_tight() const { return available_bytes < memory_bytes / 10; }
+};
+
 // `process` is its directory in /proc.
-journal::Limits ReadLimits(const Kernel& kernel = RealKernel(), const std::string& process = "/proc/self");
+Limits ReadLimits(const Kernel& kernel = RealKernel(), const std::string& process = "/proc/self");
 
 }  // namespace memcreep

@@ -6,7 +6,6 @@
 namespace memcreep {
 namespace {
 
-constexpr uint64_t kPage = 4096;
 constexpr uint64_t kWindow = 512 << 10;
 constexpr uint64_t kWindows = 512;
 
@@ -29,15 +28,16 @@ std::optional<PageMap::Bytes> PageMap::Count(uint64_t begin, uint64_t end) const
 }
 
 bool PageMap::CountExactly(uint64_t begin, uint64_t end, Bytes& bytes) const {
+  const uint64_t page_bytes = PageBytes();
   std::array<uint64_t, 4096> entries;
-  for (uint64_t page = begin / kPage; page * kPage < end;) {
-    const size_t wanted = std::min<uint64_t>(entries.size(), (end + kPage - 1) / kPage - page);
+  for (uint64_t page = begin / page_bytes; page * page_bytes < end;) {
+    const size_t wanted = std::min<uint64_t>(entries.size(), (end + page_bytes - 1) / page_bytes - page);
     const ssize_t got =
         pread(fd_.get(), entries.data(), wanted * sizeof(uint64_t), static_cast<off_t>(page * sizeof(uint64_t)));
     if (got < static_cast<ssize_t>(sizeof(uint64_t))) return false;
     for (size_t i = 0; i < got / sizeof(uint64_t); ++i, ++page) {
       if ((entries[i] & (kPresent | kSwapped)) == 0 || (entries[i] & kFileOrShared) != 0) continue;
-      const uint64_t overlap = std::min(end, (page + 1) * kPage) - std::max(begin, page * kPage);
+      const uint64_t overlap = std::min(end, (page + 1) * page_bytes) - std::max(begin, page * page_bytes);
       bytes.resident += overlap;
       if ((entries[i] & kExclusive) != 0) bytes.exclusive += overlap;
     }

@@ -75,7 +75,8 @@ std::optional<bool> ProcessTable::Maps(const std::string& directory, const ledge
                                        std::string_view name) const {
   // The whole list is dear, and is needed only if the mapping has gone or has been cut.
   const uint64_t begin = header.mapped_at;
-  if (kernel_.StatLink(absl::StrFormat("%s/map_files/%x-%x", directory, begin, begin + ledger::kFileBytes)))
+  if (kernel_.StatLink(absl::StrFormat("%s/map_files/%x-%x", directory, begin,
+                                       begin + ledger::RoundUp(ledger::kFileBytes, PageBytes()))))
     return true;
   const std::string maps = kernel_.Read(directory + "/maps").value_or("");
   if (maps.find(name) != std::string::npos) return true;

@@ -32,6 +32,9 @@ inline uint64_t Nonce() {
   return Mix(Mix(random, now.tv_sec * 1'000'000'000 + now.tv_nsec), getpid()) | 1;
 }
 
+// What the helper of `run` calls itself, so that `pkill memcreep` does not reach it.
+inline constexpr const char* kWitnessName = "signal-witness";
+
 using Name = Text<128>;
 
 inline void AppendFileSafe(Name& name, std::string_view text) {

@@ -18,7 +18,7 @@ inline constexpr uint64_t kMagic = 0x323047444c43'4d00;
 inline constexpr uint64_t kMagicOfVersion1 = 0x313047444c43'4d00;
 constexpr bool IsKnownMagic(uint64_t magic) { return magic == kMagic || magic == kMagicOfVersion1; }
 
-inline constexpr size_t kPageBytes = 4096;
+inline constexpr size_t kBlockBytes = 4096;  // Sections start and grow by these, whatever the machine's pages are.
 
 using StackId = uint32_t;   // Index of a Node plus one. 0 is the empty stack.
 using StringId = uint32_t;  // Offset of a String in units of 8 bytes, plus one. 0 is the empty string.
@@ -232,14 +232,14 @@ struct Header {
   LibraryQuestion library;
 };
 inline constexpr uint32_t kExited = 1U << 8;
-static_assert(sizeof(Header) <= kPageBytes);
+static_assert(sizeof(Header) <= kBlockBytes);
 
 constexpr size_t RoundUp(size_t value, size_t unit) { return (value + unit - 1) / unit * unit; }
 constexpr size_t SectionBytes(size_t section) {
-  return RoundUp(kShapes[section].entry_bytes * kShapes[section].capacity, kPageBytes);
+  return RoundUp(kShapes[section].entry_bytes * kShapes[section].capacity, kBlockBytes);
 }
 inline constexpr auto kSectionOffsets = [] {
-  std::array<size_t, kSectionCount + 1> offsets{kPageBytes};
+  std::array<size_t, kSectionCount + 1> offsets{kBlockBytes};
   for (size_t i = 0; i < kSectionCount; ++i) offsets[i + 1] = offsets[i] + SectionBytes(i);
   return offsets;
 }();

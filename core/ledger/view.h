@@ -23,7 +23,7 @@ class View {
   explicit View(std::span<std::byte> bytes) : bytes_(bytes) {}
 
   bool IsValid() const {
-    return bytes_.size() >= kPageBytes && IsKnownMagic(header().magic.load(std::memory_order_acquire));
+    return bytes_.size() >= kBlockBytes && IsKnownMagic(header().magic.load(std::memory_order_acquire));
   }
   Header& header() const { return *reinterpret_cast<Header*>(bytes_.data()); }
 

@@ -40,10 +40,27 @@ journal::Host DescribeHost(std::string_view key) {
   // The job may have changed the name already.
   const std::string_view first_name = key.substr(0, key.rfind('-'));
   host.set_name(first_name == ledger::HostName().view() ? system.nodename : std::string(first_name));
-  host.set_monotonic_ns(MonotonicNs());
-  host.set_wall_ns(WallNs());
+  host.set_monotonic_ns(Nanoseconds(Now()));
+  host.set_wall_ns(Nanoseconds(WallNow()));
   host.set_kernel(ledger::KernelKey());
   return host;
+}
+
+journal::Limits ToJournal(const Limits& limits, Instant time) {
+  journal::Limits record;
+  record.set_time_ns(Nanoseconds(time));
+  record.set_memory_bytes(limits.memory_bytes);
+  record.set_swap_bytes(limits.swap_bytes);
+  record.set_source(limits.source);
+  record.set_available_bytes(limits.available_bytes);
+  record.set_cpus(limits.cpus);
+  if (limits.oom_kills) record.set_oom_kills(*limits.oom_kills);
+  record.set_kills_are_own(limits.oom_kills.has_value());
+  record.set_shm_bytes(limits.shm.bytes);
+  record.set_shm_free_bytes(limits.shm.free_bytes);
+  record.set_high_bytes(limits.high_bytes);
+  record.set_high_events(limits.high_events);
+  return record;
 }
 
 JournalWriter::JournalWriter(std::filesystem::path path, const journal::Host& host)

@@ -9,7 +9,7 @@
 
 #include <functional>
 
-#include "core/base/system.h"
+#include "core/kernel/limits.h"
 #include "core/recording/journal.pb.h"
 
 namespace memcreep {
@@ -24,6 +24,8 @@ std::string EncodeRecord(const journal::Record& record);
 
 // This host, now. `key` is the one in the name of its ledgers' directory.
 journal::Host DescribeHost(std::string_view key);
+
+journal::Limits ToJournal(const Limits& limits, Instant time);
 
 // What cannot be written, as on a full disk, waits in memory and goes out first at the next attempt. So the file is
 // always whole up to its end.

@@ -16,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // A collector on another host shows that it is alive only by writing.
-constexpr int64_t kFreshNs = 30 * kSecond;
+constexpr Duration kFresh = 30s;
 
 struct LedgersPlace {
   std::string host_key;
@@ -67,10 +67,10 @@ bool IsThisHost(const journal::Host& host) {
   return host.kernel() == ledger::KernelKey();
 }
 
-std::optional<int64_t> ModifiedNs(const fs::path& path) {
+std::optional<WallTime> TimeModified(const fs::path& path) {
   struct stat file {};
   if (stat(path.c_str(), &file) != 0) return std::nullopt;
-  return file.st_mtim.tv_sec * kSecond + file.st_mtim.tv_nsec;
+  return WallTime(DurationOf(file.st_mtim));
 }
 
 absl::Status LoadJournal(const fs::path& path, Recording& recording) {
@@ -102,11 +102,11 @@ absl::Status LoadJournal(const fs::path& path, Recording& recording) {
   }
   if (is_recent && host != nullptr && !IsThisHost(host->host)) {
     // A copy is fresh too, so the other host's own clock must roughly agree.
-    const double last_tick = host->readings.empty() ? 0 : static_cast<double>(host->readings.back().time_ns());
-    const double written =
-        static_cast<double>(host->host.wall_ns()) + last_tick - static_cast<double>(host->host.monotonic_ns());
-    host->running = host->running || (WallNs() - ModifiedNs(path).value_or(0) < kFreshNs &&
-                                      static_cast<double>(WallNs()) - written < 4 * kFreshNs);
+    using Seconds = std::chrono::duration<double>;
+    const Seconds last_tick = Duration(host->readings.empty() ? 0 : host->readings.back().time_ns());
+    const Seconds written = last_tick + Duration(host->host.wall_ns()) - Duration(host->host.monotonic_ns());
+    host->running = host->running || (WallNow() - TimeModified(path).value_or(WallTime()) < kFresh &&
+                                      WallNow().time_since_epoch() - written < 4 * kFresh);
   }
   return absl::OkStatus();
 }
@@ -233,9 +233,9 @@ absl::StatusOr<Recording> LoadRecording(std::span<const fs::path> directories) {
 }
 
 absl::StatusOr<fs::path> NewestRecording(const fs::path& parent) {
-  std::optional<std::pair<int64_t, fs::path>> newest;
+  std::optional<std::pair<WallTime, fs::path>> newest;
   for (const std::string& name : List(parent)) {
-    const std::optional<int64_t> started = ModifiedNs(parent / name / ledger::kJobFile);
+    const std::optional<WallTime> started = TimeModified(parent / name / ledger::kJobFile);
     if (!started || (newest && *started <= newest->first)) continue;
     const std::vector<std::string> inside = List(parent / name);
     if (std::ranges::any_of(inside, [](const std::string& entry) {
@@ -248,13 +248,13 @@ absl::StatusOr<fs::path> NewestRecording(const fs::path& parent) {
   return absl::NotFoundError("there is no recording here. Name one, or make one with `memcreep run -- COMMAND`.");
 }
 
-void AwaitCollector(const fs::path& directory, int64_t patience_ns) {
-  const int64_t start = MonotonicNs();
+void AwaitCollector(const fs::path& directory, Duration patience) {
+  const Instant start = Now();
   // Helpers such as multiprocessing's resource tracker outlive the job by a moment.
-  constexpr int64_t kGraceNs = 300 * kMillisecond;
+  constexpr Duration kGrace = 300ms;
   for (const LedgersPlace& place : FindLedgers(directory)) {
-    while (ledger::IsLocked(place.path.c_str()) && MonotonicNs() - start < patience_ns) {
-      if (MonotonicNs() - start > kGraceNs && IsAnythingLive(place.path)) return;
+    while (ledger::IsLocked(place.path.c_str()) && Now() - start < patience) {
+      if (Now() - start > kGrace && IsAnythingLive(place.path)) return;
       usleep(3000);
     }
   }

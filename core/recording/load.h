@@ -16,6 +16,6 @@ absl::StatusOr<Recording> LoadRecording(std::span<const std::filesystem::path> d
 absl::StatusOr<std::filesystem::path> NewestRecording(const std::filesystem::path& parent);
 
 // Waits while a collector is finishing a job that has ended. Returns at once while the job runs.
-void AwaitCollector(const std::filesystem::path& directory, int64_t patience_ns);
+void AwaitCollector(const std::filesystem::path& directory, Duration patience);
 
 }  // namespace memcreep

@@ -16,23 +16,21 @@ constexpr size_t kMaxLineBytes = 240;
 constexpr uint32_t kContextLines = 2;
 
 struct FileTimes {
-  int64_t written_ns;
-  int64_t changed_ns;  // Unlike the first, `cp -p` and `mv` cannot set this back.
+  WallTime written;
+  WallTime changed;  // Unlike the first, `cp -p` and `mv` cannot set this back.
 };
 
 std::optional<FileTimes> TimesOf(const std::string& path) {
   struct stat file {};
   if (stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode)) return std::nullopt;
-  return FileTimes{file.st_mtim.tv_sec * kSecond + file.st_mtim.tv_nsec,
-                   file.st_ctim.tv_sec * kSecond + file.st_ctim.tv_nsec};
+  return FileTimes{WallTime(DurationOf(file.st_mtim)), WallTime(DurationOf(file.st_ctim))};
 }
 
 // A build id proves which module a file is, wherever it lies. Without one, only its place and age can.
 std::optional<std::string> FindModule(const SymbolRequest& request) {
   const std::optional<std::string>& root = request.origin.root;
   const std::optional<FileTimes> times = root ? TimesOf(*root + request.place) : std::nullopt;
-  if (times && (!request.name.empty() || times->changed_ns <= request.origin.loaded_wall_ns))
-    return *root + request.place;
+  if (times && (!request.name.empty() || times->changed <= request.origin.loaded)) return *root + request.place;
   return !request.name.empty() && TimesOf(request.place) ? std::optional(request.place) : std::nullopt;
 }
 
@@ -48,8 +46,8 @@ class Sources {
     const std::optional<FileTimes> module =
         request.frame.is_python() ? std::nullopt : TimesOf(*origin.root + request.place);
     // A date of zero marks a file that never changes, such as a notebook's cell.
-    location.set_has_changed((times->changed_ns > origin.loaded_wall_ns && times->written_ns != 0) ||
-                             (module && times->written_ns > module->written_ns));
+    location.set_has_changed((times->changed > origin.loaded && times->written != WallTime()) ||
+                             (module && times->written > module->written));
     if (location.has_changed()) return;
     const auto [entry, is_new] = lines_.try_emplace(path);
     std::vector<std::string>& lines = entry->second;
@@ -83,7 +81,7 @@ CodeOrigin OriginOf(const HostRecording& host, const journal::Process& process) 
   const bool is_here =
       is_old ? host.host.key() == kHost.view() : std::pair(host.host.kernel(), process.view()) == kHere;
   return {is_here ? std::optional<std::string>("") : std::nullopt, process.directory(),
-          is_old ? host.host.wall_ns() : process.loaded_wall_ns()};
+          WallTimeAt(is_old ? host.host.wall_ns() : process.loaded_wall_ns())};
 }
 
 }  // namespace

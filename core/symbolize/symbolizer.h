@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/base/time.h"
 #include "core/recording/recording.h"
 
 namespace memcreep {
@@ -14,7 +15,7 @@ struct CodeOrigin {
   // Goes before its paths. Nothing if its files are out of reach, and a file here of the same name may be any other.
   std::optional<std::string> root;
   std::string directory;  // What a relative Python file is relative to.
-  int64_t loaded_wall_ns = 0;
+  WallTime loaded;
 };
 
 struct SymbolRequest {

@@ -13,8 +13,8 @@ absl::flat_hash_map<Lot, int64_t> LotsOf(const Report& report, const Balance* ba
     lots[from] -= bytes;
     lots[to] += bytes;
   };
-  for (size_t i = 0; i < kAccountNames.size(); ++i) {
-    const auto account = static_cast<Account>(i);
+  for (const AccountFacts& facts : kAccounts) {
+    const Account account = facts.id;
     lots[{account}] = balance->accounts[account];
     for (const GroupBalance& group : balance->groups)
       move({account}, {account, report.groups[group.group].role}, group.accounts[account]);
@@ -23,7 +23,7 @@ absl::flat_hash_map<Lot, int64_t> LotsOf(const Report& report, const Balance* ba
     const Role role = report.groups[share.group].role;
     move({share.account, role}, {share.account, role, share.stack, share.path}, share.bytes);
   }
-  absl::erase_if(lots, [](const auto& lot) { return lot.second == 0 || lot.first.account == Account::kFileCache; });
+  absl::erase_if(lots, [](const auto& lot) { return lot.second == 0 || !IsInTotal(lot.first.account); });
   return lots;
 }
 

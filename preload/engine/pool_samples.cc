@@ -1,9 +1,11 @@
 #include "preload/engine/pool_samples.h"
 
 #include "preload/engine/tracker.h"
-#include "preload/hooks/python_hooks.h"
 
 namespace memcreep::shim {
+
+constinit PythonMalloc python_malloc{};
+
 namespace {
 
 // This thread was seen outside the library after that many samples had been added, so it is not waiting for those.
@@ -25,7 +27,7 @@ void AwaitPythonCaller(Session& session, uintptr_t address, ledger::StackId stac
   const Holding holding(pool.lock, os::kMillisecond);
   if (!holding) return;
   pool.ring[pool.added++ % pool.ring.size()] = {address, stack, package};
-  AlertAtNextPythonAllocation();
+  python_malloc.Alert();
 }
 
 bool ClaimPoolSamples() {

@@ -29,6 +29,17 @@ struct PoolSamples {
   std::array<Waiting, 1 << 14> ring;  // Must start in zeroed memory.
 };
 
+// What the hook on Python's allocator forwards to: pymalloc, but for a moment after an alert. So its fast path has
+// nothing to test.
+struct PythonMalloc {
+  using Function = void* (*)(void* context, size_t size);
+  void Alert() { next.store(after_alert, std::memory_order_relaxed); }
+
+  std::atomic<Function> next;
+  Function after_alert;  // It calls ClaimPoolSamples.
+};
+extern constinit PythonMalloc python_malloc;
+
 // The caller is on a side stack. `package` must last.
 void AwaitPythonCaller(Session& session, uintptr_t address, ledger::StackId stack, const char* package);
 

@@ -1,29 +1,15 @@
 #include "preload/engine/sampler.h"
 
-#include <xmmintrin.h>
-
 #include <algorithm>
 #include <bit>
 #include <numbers>
 
 #include "core/ledger/text.h"
+#include "preload/arch/arch.h"
 
 // libm is not used: it would be one more library in every process, and it touches errno.
 namespace memcreep::shim {
 namespace {
-
-// Keeps the job's rounding mode and traps out of these sums, and their exception flags out of the job.
-template <typename Compute>
-uint64_t InDefaultFloatMode(uint64_t input, Compute compute) {
-  constexpr unsigned kDefaultModeWithInexactSet = 0x1fa0;
-  const unsigned mode = _mm_getcsr();
-  if (mode != kDefaultModeWithInexactSet) _mm_setcsr(kDefaultModeWithInexactSet);
-  asm volatile("" : "+r"(input));
-  uint64_t result = compute(input);
-  asm volatile("" : "+r"(result));
-  if (mode != kDefaultModeWithInexactSet) _mm_setcsr(mode);
-  return result;
-}
 
 // -log(bits / 2^53), for bits in [1, 2^53].
 double NegativeLog(uint64_t bits) {
@@ -54,7 +40,7 @@ Gap DrawGap(uint64_t& random_state, uint64_t period) {
   if (period <= 1) return {0, 0, period};
   random_state += 0x9e3779b97f4a7c15;
   const uint64_t bits = (ledger::Mix(ledger::Mix(0, random_state), random_state) >> 11) + 1;
-  const uint64_t gap = InDefaultFloatMode(bits, [period](uint64_t input) {
+  const uint64_t gap = arch::InDefaultFloatMode(bits, [period](uint64_t input) {
     return static_cast<uint64_t>(NegativeLog(input) * static_cast<double>(period));
   });
   const uint64_t countdown = std::min(gap, LeastCertainSize(period) - 1);
@@ -69,7 +55,7 @@ bool IsSampled(const Gap& gap, uint64_t size) {
 
 uint64_t SampleWeight(uint64_t size, uint64_t period) {
   if (size >= LeastCertainSize(period)) return size;
-  return InDefaultFloatMode(size, [period](uint64_t input) {
+  return arch::InDefaultFloatMode(size, [period](uint64_t input) {
     const auto bytes = static_cast<double>(input);
     return static_cast<uint64_t>(2 * bytes / HitChance(bytes / static_cast<double>(period)) + 1) / 2;
   });

@@ -85,7 +85,7 @@ bool HasRoomForSession(size_t held_bytes) {
   const uint64_t limit = os::Limit(RLIMIT_AS);
   if (limit == RLIM_INFINITY) return true;
   std::array<char, 128> buffer;
-  const uint64_t used = ledger::LeadingNumber(os::ReadFile("/proc/self/statm", buffer), 0) * ledger::kPageBytes;
+  const uint64_t used = ledger::LeadingNumber(os::ReadFile("/proc/self/statm", buffer), 0) * os::PageBytes();
   return limit >= used - std::min(used, held_bytes) + 4 * kSessionBytes;
 }
 

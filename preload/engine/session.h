@@ -81,7 +81,7 @@ struct Birth {
 };
 
 // Wiped by every kind of fork, raw clone included, so a child can never write to its parent's ledger.
-struct alignas(ledger::kPageBytes) ProcessState {
+struct alignas(arch::kLargestPageBytes) ProcessState {
   FreeFilter filter;
   std::atomic<Session*> session;
   std::atomic<bool> opening;  // Stays set if opening fails.
@@ -148,7 +148,7 @@ class Busy {
 // meanwhile.
 template <typename Work>
 [[gnu::noinline]] void OnSideStack(const os::SignalsBlocked& /*blocked*/, Session& session, Work work) {
-  const Registers registers = CurrentRegisters();
+  const Registers registers = arch::CurrentRegisters();
   const bool ran = session.side_stacks.Run([&] {
     work(registers);
     if (session.file.header().troubles.load(std::memory_order_relaxed) != 0) SayTrouble(session);

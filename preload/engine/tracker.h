@@ -7,10 +7,7 @@ namespace memcreep::shim {
 
 // Counts `size` bytes off. If this returns true, the caller must call RecordBlock, even if the allocation fails.
 [[gnu::always_inline]] inline bool IsDue(size_t size) {
-  bool borrowed = false;
-  // One instruction, where the compiler would load, subtract and store.
-  asm("subq %2, %0" : "+m"(self.gap.countdown), "=@ccb"(borrowed) : "r"(size));
-  return __builtin_expect(borrowed, 0);
+  return __builtin_expect(arch::SubtractBorrows(self.gap.countdown, size), 0);
 }
 
 [[gnu::always_inline]] inline bool MayBeSampled(const void* block) {

@@ -55,7 +55,7 @@ int AfterLimit(int resource, int result) {
 
 }  // namespace
 
-// libc declares these with `...` or with enums. On x86-64 the arguments arrive in the same places.
+// libc declares these with `...` or with enums. The arguments arrive in the same places.
 MEMCREEP_HOOK int64_t SyscallHook(int64_t, int64_t, int64_t, int64_t, int64_t, int64_t, int64_t) asm("syscall");
 MEMCREEP_HOOK int PrctlHook(int, uint64_t, uint64_t, uint64_t, uint64_t) asm("prctl");
 MEMCREEP_HOOK int SetrlimitHook(int, const rlimit*) asm("setrlimit");

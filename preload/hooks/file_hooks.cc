@@ -23,7 +23,7 @@ void NoteSegment(Session& session, int fd, ledger::StackId stack, bool was_just_
   segment.inode = file.st_ino;
   segment.bytes_before = was_just_opened ? file.st_blocks * 512 : ledger::Segment::kNotKnown;
   segment.stack = stack;
-  os::Syscall(SYS_readlink, ledger::Name("/proc/self/fd/", fd).c_str(), segment.path.data(), segment.path.size() - 1);
+  os::ReadLink(ledger::Name("/proc/self/fd/", fd).c_str(), segment.path);
   segment.serial.store(index + 1, std::memory_order_release);
   // Unpacking a data set can fill the ring between two ticks.
   if ((index + 1) % (kCapacity / 8) == 0) RingCollector(session.file.path());

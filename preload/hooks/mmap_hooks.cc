@@ -23,9 +23,7 @@ struct EarlyMapping {
 std::array<EarlyMapping, 64> early_mappings;
 std::atomic<size_t> early_count;
 
-uintptr_t EndOf(const void* address, size_t bytes) {
-  return reinterpret_cast<uintptr_t>(address) + ledger::RoundUp(bytes, ledger::kPageBytes);
-}
+uintptr_t EndOf(const void* address, size_t bytes) { return reinterpret_cast<uintptr_t>(address) + os::PageUp(bytes); }
 
 // Whether it is in the thread's counts, from which a process takes its own totals.
 bool IsCounted(Kind kind) { return kind == Kind::kMapping || kind == Kind::kReservation || kind == Kind::kPrivateFile; }
@@ -56,7 +54,7 @@ std::optional<Range> Forget(void* address, size_t bytes) {
   const uintptr_t end = EndOf(address, bytes);
   std::optional<Range> first;
   // The kernel refuses these, and leaves the mapping alone.
-  if (ExistingSession() == nullptr || begin % ledger::kPageBytes != 0 || end <= begin || end > uintptr_t{1} << 56)
+  if (ExistingSession() == nullptr || begin != os::PageDown(begin) || end <= begin || end > arch::kAddressLimit)
     return first;
   Enter([&](Session& session, const Registers&) {
     if (session.marks.IsPeak(session.file.header().live_bytes.load(std::memory_order_relaxed)))

@@ -54,7 +54,7 @@ uint64_t AnonymousKib() {
     return ledger::LeadingNumber(fields = ledger::After(fields, fields.find(' ') + 1), 0);
   };
   const int64_t resident = next_field();
-  return (resident - next_field()) * (ledger::kPageBytes / 1024);
+  return (resident - next_field()) * (os::PageBytes() / 1024);
 }
 
 void InChild() {

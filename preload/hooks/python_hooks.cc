@@ -31,13 +31,10 @@ ArenaAllocator arenas;
 void (*get_allocator)(int, Allocator*);
 std::atomic<bool> ever_sampled;
 
-// pymalloc's own function, but for a moment after an alert. So the fast path has nothing to test.
-std::atomic<decltype(Allocator::malloc)> python_malloc;
-
 void* MallocAfterAlert(void* context, size_t size) {
   // An alert that comes meanwhile is not lost.
-  python_malloc.store(pymalloc.malloc, std::memory_order_relaxed);
-  if (!ClaimPoolSamples()) AlertAtNextPythonAllocation();
+  python_malloc.next.store(pymalloc.malloc, std::memory_order_relaxed);
+  if (!ClaimPoolSamples()) python_malloc.Alert();
   return pymalloc.malloc(context, size);
 }
 
@@ -47,12 +44,12 @@ void* MallocAfterAlert(void* context, size_t size) {
 }
 
 [[gnu::noinline]] void* MallocAndRecord(void* context, size_t size) {
-  return Record(python_malloc.load(std::memory_order_relaxed)(context, size), size);
+  return Record(python_malloc.next.load(std::memory_order_relaxed)(context, size), size);
 }
 
 void* Malloc(void* context, size_t size) {
   if (__builtin_expect(size <= kLargestSmall, 1) && IsDue(size)) return MallocAndRecord(context, size);
-  return python_malloc.load(std::memory_order_relaxed)(context, size);
+  return python_malloc.next.load(std::memory_order_relaxed)(context, size);
 }
 
 void* Calloc(void* context, size_t count, size_t size) {
@@ -108,13 +105,12 @@ void WrapPythonAllocators() {
   get_allocator(kObjectDomain, &pymalloc);
   // A debug build has a context for each domain, and adds to every size.
   if (mem.context != pymalloc.context || mem.malloc != pymalloc.malloc) return;
-  python_malloc = pymalloc.malloc;
+  python_malloc.next = pymalloc.malloc;
+  python_malloc.after_alert = MallocAfterAlert;
   Allocator wrapped{pymalloc.context, Malloc, Calloc, Realloc, Free};
   set_allocator(kMemDomain, &wrapped);
   set_allocator(kObjectDomain, &wrapped);
 }
-
-void AlertAtNextPythonAllocation() { python_malloc.store(MallocAfterAlert, std::memory_order_relaxed); }
 
 bool PythonAllocatorsWereReplaced() {
   // tracemalloc wraps the wrappers, which still work.

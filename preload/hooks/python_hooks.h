@@ -6,9 +6,6 @@ namespace memcreep::shim {
 // Call once, before the interpreter starts.
 void WrapPythonAllocators();
 
-// Has ClaimPoolSamples called before each of Python's allocations, until it returns true.
-void AlertAtNextPythonAllocation();
-
 // True when PYTHONMALLOC or -X dev put other allocators in their place.
 bool PythonAllocatorsWereReplaced();
 

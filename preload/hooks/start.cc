@@ -29,6 +29,7 @@ namespace {
 using ledger::Path;
 using ledger::Variable;
 
+constexpr size_t kRoomForAuxiliaryVector = 4096;
 constexpr uint64_t kDefaultPeriod = 512 << 10;
 constexpr uint64_t kLargestPeriod = uint64_t{1} << 36;
 
@@ -69,7 +70,8 @@ void ExportPlace(const ledger::Place& place, char** kernel_environment) {
   added[2].Assign("MEMCREEP_LEDGERS=", place.ledgers);
   size_t count = 0;
   while (environ != nullptr && environ[count] != nullptr) ++count;
-  auto** fresh = static_cast<const char**>(os::MapPrivate((count + added.size()) * sizeof(char*) + ledger::kPageBytes));
+  auto** fresh =
+      static_cast<const char**>(os::MapPrivate((count + added.size()) * sizeof(char*) + kRoomForAuxiliaryVector));
   if (fresh == nullptr) return;
   const char** end = std::ranges::transform(added, fresh, &Path::c_str).out;
   end = std::remove_copy_if(environ, environ + count, end, [](std::string_view entry) {

@@ -33,7 +33,7 @@ void* StartThread(void* argument) {
     AdoptSlot(slot);
     thread.tid.store(static_cast<uint32_t>(os::Syscall(SYS_gettid)), std::memory_order_relaxed);
     if (thread.stack_bytes != 0) {
-      self.stack = {pthread_self() - thread.stack_bytes + ledger::kPageBytes, pthread_self() & ~uintptr_t{7}};
+      self.stack = {pthread_self() - thread.stack_bytes + os::PageBytes(), pthread_self() & ~uintptr_t{7}};
       Count(session, thread.creator, ledger::Kind::kThread, {thread.stack_bytes, ledger::kOneBlock}, false);
     }
   }

@@ -16,7 +16,7 @@ class BoundedLock {
     const uint64_t deadline = os::NowNs() + patience_ns;
     for (int round = 0; !TryAcquire(); ++round) {
       if (round < 200) {
-        __builtin_ia32_pause();
+        arch::Pause();
       } else if (os::NowNs() < deadline) {
         const timespec nap{0, 20'000};
         os::Syscall(SYS_nanosleep, &nap, 0);

@@ -13,22 +13,14 @@
 namespace memcreep::shim {
 namespace {
 
-// glibc's struct dl_find_object on x86-64, which older headers lack.
-struct FoundObject {
-  uint64_t flags;
-  uintptr_t begin, end;
-  const link_map* map;
-  uintptr_t eh_frame_header;
-  std::array<uint64_t, 7> reserved;
-};
-int (*find_object)(uintptr_t, FoundObject*) = nullptr;
+int (*find_object)(uintptr_t, arch::FoundObject*) = nullptr;
 
 using Segments = std::span<const Elf64_Phdr>;
 Segments executable_segments;
 
 Segments SegmentsOf(const Module& module) {
   if (module.name[0] == '\0') return executable_segments;
-  if (!os::IsReadable(module.begin, ledger::kPageBytes)) return {};
+  if (!os::IsReadable(module.begin, os::PageBytes())) return {};
   const auto& elf = *reinterpret_cast<const Elf64_Ehdr*>(module.begin);
   const uintptr_t table = module.begin + elf.e_phoff;
   if (std::memcmp(elf.e_ident, ELFMAG, SELFMAG) != 0 || !os::IsReadable(table, elf.e_phnum * sizeof(Elf64_Phdr))) {
@@ -73,7 +65,7 @@ void PrepareModules() {
 
 std::optional<Module> FindModule(uintptr_t address) {
   if (find_object == nullptr) return FindModuleInLinkMap(address);
-  FoundObject found{};
+  arch::FoundObject found{};
   if (find_object(address, &found) != 0) return std::nullopt;
   Module module{found.begin, found.end, found.map->l_addr, found.eh_frame_header, found.map->l_name};
   // For an executable with gaps between its segments, glibc gives only the segment that holds the address.
@@ -119,19 +111,19 @@ bool ReplacePointer(const Module& module, uintptr_t address, uintptr_t value) {
   const Segments segments = SegmentsOf(module);
   const auto fixed = std::ranges::find(segments, PT_GNU_RELRO, &Elf64_Phdr::p_type);
   if (fixed == segments.end() || address - module.bias - fixed->p_vaddr >= fixed->p_memsz) return false;
-  const uintptr_t page = address / ledger::kPageBytes * ledger::kPageBytes;
+  const uintptr_t page = os::PageDown(address);
   // The loader leaves the segment's last page alone if that is only partly in it.
-  const bool is_protected = page + ledger::kPageBytes <= module.bias + fixed->p_vaddr + fixed->p_memsz;
-  if (is_protected && os::Syscall(SYS_mprotect, page, ledger::kPageBytes, PROT_READ | PROT_WRITE) != 0) return false;
+  const bool is_protected = page + os::PageBytes() <= module.bias + fixed->p_vaddr + fixed->p_memsz;
+  if (is_protected && os::Syscall(SYS_mprotect, page, os::PageBytes(), PROT_READ | PROT_WRITE) != 0) return false;
   std::atomic_ref(*reinterpret_cast<uintptr_t*>(address)).store(value, std::memory_order_release);
-  if (is_protected) os::Syscall(SYS_mprotect, page, ledger::kPageBytes, PROT_READ);
+  if (is_protected) os::Syscall(SYS_mprotect, page, os::PageBytes(), PROT_READ);
   return true;
 }
 
 void AppendPath(const Module& module, ledger::Path& path) {
   std::array<char, ledger::kMaxStringBytes> buffer{};
   if (module.name[0] == '\0') {
-    os::Syscall(SYS_readlink, "/proc/self/exe", buffer.data(), buffer.size() - 1);
+    os::ReadLink("/proc/self/exe", buffer);
   } else if (module.name[0] != '/' && os::Syscall(SYS_getcwd, buffer.data(), buffer.size() - 1) > 0) {
     buffer[std::strlen(buffer.data())] = '/';
   }

@@ -12,7 +12,6 @@
 #include <csignal>
 #include <ctime>
 
-#include "core/ledger/layout.h"
 #include "core/ledger/text.h"
 
 namespace memcreep::shim::os {
@@ -38,8 +37,8 @@ void* MapPrivate(size_t bytes, void* preferred) {
 }
 
 bool IsReadable(uintptr_t address, size_t bytes) {
-  if (address < ledger::kPageBytes || address + bytes < address) return false;
-  for (uintptr_t page = address & ~(ledger::kPageBytes - 1); page < address + bytes; page += ledger::kPageBytes) {
+  if (address < arch::kLowestAddress || address + bytes < address) return false;
+  for (uintptr_t page = PageDown(address); page < address + bytes; page += PageBytes()) {
     // The kernel copies the set in before it rejects the invalid `how`.
     if (Syscall(SYS_rt_sigprocmask, -1, page, 0, sizeof(uint64_t)) == -EFAULT) return false;
   }
@@ -54,6 +53,10 @@ std::string_view ReadFile(const char* path, std::span<char> buffer) {
   return {buffer.data(), length < 0 ? 0 : static_cast<size_t>(length)};
 }
 
+int64_t ReadLink(const char* path, std::span<char> buffer) {
+  return Syscall(SYS_readlinkat, AT_FDCWD, path, buffer.data(), buffer.size() - 1);
+}
+
 uint64_t StatusField(std::string_view status, std::string_view key) {
   const std::string_view line = ledger::After(ledger::After(status, status.find(key)), key.size());
   return ledger::LeadingNumber(ledger::After(line, line.find_first_not_of(" \t")), 0);
@@ -66,7 +69,7 @@ void WaitWhile(const std::atomic<uint32_t>& word, uint32_t value, uint64_t timeo
 
 uint64_t Limit(int resource) {
   rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
-  Syscall(SYS_getrlimit, resource, &limit);
+  Syscall(SYS_prlimit64, 0, resource, 0, &limit);
   return limit.rlim_cur;
 }
 
@@ -92,7 +95,8 @@ bool IsFileInMemory(int fd) { return Syscall(SYS_fcntl, fd, F_GET_SEALS) >= 0; }
 
 bool CanWrite(int fd) {
   pollfd wanted{fd, POLLOUT, 0};
-  return Syscall(SYS_poll, &wanted, 1, 0) == 1 && (wanted.revents & POLLOUT) != 0;
+  timespec at_once{};
+  return Syscall(SYS_ppoll, &wanted, 1, &at_once, 0, 0) == 1 && (wanted.revents & POLLOUT) != 0;
 }
 
 void WriteError(std::string_view text) {

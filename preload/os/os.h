@@ -2,6 +2,7 @@
 // pass through nobody's hooks. A failure is a negative errno.
 #pragma once
 
+#include <sys/auxv.h>
 #include <sys/syscall.h>
 
 #include <atomic>
@@ -11,20 +12,13 @@
 #include <span>
 #include <string_view>
 
-namespace memcreep::shim::os {
+#include "preload/arch/arch.h"
 
-inline int64_t RawSyscall(int64_t number, int64_t a = 0, int64_t b = 0, int64_t c = 0, int64_t d = 0, int64_t e = 0,
-                          int64_t f = 0) {
-  register int64_t r10 asm("r10") = d;
-  register int64_t r8 asm("r8") = e;
-  register int64_t r9 asm("r9") = f;
-  asm volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9) : "rcx", "r11", "memory");
-  return number;
-}
+namespace memcreep::shim::os {
 
 template <typename... Arguments>
 int64_t Syscall(int64_t number, Arguments... arguments) {
-  return RawSyscall(number, (int64_t)arguments...);  // NOLINT(google-readability-casting): integers and pointers.
+  return arch::RawSyscall(number, (int64_t)arguments...);  // NOLINT(google-readability-casting): integers and pointers.
 }
 
 template <typename T>
@@ -39,6 +33,13 @@ inline constexpr uint64_t kSecond = 1000 * kMillisecond;
 
 uint64_t NowNs(clockid_t clock = CLOCK_MONOTONIC);
 inline uint32_t Pid() { return static_cast<uint32_t>(Syscall(SYS_getpid)); }
+
+inline size_t PageBytes() { return getauxval(AT_PAGESZ); }
+inline uintptr_t PageDown(uintptr_t address) { return address & ~(PageBytes() - 1); }
+inline uintptr_t PageUp(uintptr_t address) { return PageDown(address + PageBytes() - 1); }
+
+// Returns what readlink does, and leaves room for a terminator.
+int64_t ReadLink(const char* path, std::span<char> buffer);
 
 // Zeroed private memory, or null.
 void* MapPrivate(size_t bytes, void* preferred = nullptr);

@@ -1,6 +1,5 @@
 #include "preload/os/seccomp.h"
 
-#include <linux/audit.h>
 #include <linux/seccomp.h>
 #include <sys/syscall.h>
 
@@ -9,6 +8,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "preload/arch/arch.h"
+
 namespace memcreep::shim {
 namespace {
 
@@ -16,9 +17,9 @@ namespace {
 constexpr std::array kMustSucceed = {SYS_rt_sigprocmask, SYS_clock_gettime, SYS_getpid, SYS_madvise, SYS_close};
 constexpr std::array kMayFail = {SYS_fallocate,       SYS_fchmod,    SYS_flock,    SYS_fstat,     SYS_fcntl,
                                  SYS_mprotect,        SYS_ftruncate, SYS_futex,    SYS_getcwd,    SYS_geteuid,
-                                 SYS_getppid,         SYS_getrandom, SYS_gettid,   SYS_getrlimit, SYS_mincore,
+                                 SYS_getppid,         SYS_getrandom, SYS_gettid,   SYS_prlimit64, SYS_mincore,
                                  SYS_msync,           SYS_mknodat,   SYS_mmap,     SYS_munmap,    SYS_nanosleep,
-                                 SYS_newfstatat,      SYS_openat,    SYS_poll,     SYS_read,      SYS_readlink,
+                                 SYS_newfstatat,      SYS_openat,    SYS_ppoll,    SYS_read,      SYS_readlinkat,
                                  SYS_rt_sigtimedwait, SYS_uname,     SYS_unlinkat, SYS_utimensat, SYS_write};
 
 // An answer that depends on the call's arguments counts as the worst one.
@@ -30,7 +31,7 @@ uint32_t FilterAnswer(std::span<const sock_filter> filter, uint32_t call) {
     switch (step.code) {
       case BPF_LD | BPF_W | BPF_ABS:
         if (step.k > offsetof(seccomp_data, arch)) return SECCOMP_RET_KILL;
-        value = step.k == offsetof(seccomp_data, nr) ? call : AUDIT_ARCH_X86_64;
+        value = step.k == offsetof(seccomp_data, nr) ? call : arch::kSeccompName;
         break;
       case BPF_JMP | BPF_JA:
         at += step.k;

@@ -8,9 +8,9 @@
 #include <atomic>
 #include <cstddef>
 
-namespace memcreep::shim {
+#include "preload/arch/arch.h"
 
-extern "C" void memcreep_call_on_stack(void* argument, void (*function)(void*), void* top);
+namespace memcreep::shim {
 
 template <size_t kCount>
 class SideStacks {

@@ -55,7 +55,7 @@ class TraceCache {
  private:
   static constexpr size_t kMostFrames = 126;
   static constexpr size_t kWays = 4;
-  static constexpr int kAddressBits = 47;
+  static constexpr int kAddressBits = arch::kCodeAddressBits;
   static constexpr int kWordBits = 16;
 
   struct Trace {
@@ -73,7 +73,7 @@ class TraceCache {
     for (size_t i = 0; i < count; ++i) {
       const uint64_t packed = Load(trace.frames[i]);
       const uintptr_t address = packed & ((uint64_t{1} << kAddressBits) - 1);
-      if (sp > top || os::Load<uintptr_t>(sp - 8) != address + 1) return 0;
+      if (sp > top || os::Load<uintptr_t>(arch::ReturnAddressSlot(sp)) != address + 1) return 0;
       const uint64_t words = packed << 1 >> (kAddressBits + 1);
       sp += 8 * words;
       frames[i] = {address, words == 0 ? 0 : sp, packed >> 63 != 0};

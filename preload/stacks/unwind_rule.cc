@@ -1,7 +1,6 @@
 #include "preload/stacks/unwind_rule.h"
 
 #include <libunwind.h>
-#include <sys/ucontext.h>
 
 #include "preload/os/bounded_lock.h"
 #include "preload/os/modules.h"
@@ -12,13 +11,6 @@ extern "C" int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t, 
 
 namespace memcreep::shim {
 namespace {
-
-// None of these is a canonical address, so none can be mistaken for a real one.
-constexpr uint64_t kStackPointer = 0x0100'0000'0000'0000;
-constexpr uint64_t kFramePointer = 0x0200'0000'0000'0000;
-constexpr uint64_t kOtherRegister = 0x0300'0000'0000'0000;
-constexpr uint64_t kLoaded = 0x1000'0000'0000'0000;  // Added to an address to give the word stored there.
-constexpr int64_t kLargestFrame = 1 << 28;
 
 struct Question {
   uintptr_t address;
@@ -53,8 +45,8 @@ int FindProcInfo(unw_addr_space_t space, unw_word_t address, unw_proc_info_t* in
 
 int AccessMemory(unw_addr_space_t /*space*/, unw_word_t address, unw_word_t* value, int write, void* arg) {
   if (write != 0) return -UNW_EINVAL;
-  if (address >= kStackPointer - kLargestFrame) {
-    *value = address + kLoaded;
+  if (const std::optional<uint64_t> word = arch::MadeUpWord(address)) {
+    *value = *word;
   } else if (static_cast<Question*>(arg)->module.Holds(address)) {
     *value = os::Load<uint64_t>(address & ~uint64_t{7});
   } else {
@@ -64,41 +56,8 @@ int AccessMemory(unw_addr_space_t /*space*/, unw_word_t address, unw_word_t* val
 }
 
 int AccessRegister(unw_addr_space_t /*space*/, unw_regnum_t number, unw_word_t* value, int write, void* arg) {
-  *value = number == UNW_X86_64_RIP   ? static_cast<Question*>(arg)->address
-           : number == UNW_X86_64_RSP ? kStackPointer
-           : number == UNW_X86_64_RBP ? kFramePointer
-                                      : kOtherRegister;
+  *value = arch::MadeUpRegister(number, static_cast<Question*>(arg)->address);
   return write != 0 ? -UNW_EREADONLYREG : 0;
-}
-
-bool Near(uint64_t value, uint64_t base, int64_t reach = kLargestFrame) {
-  const auto distance = static_cast<int64_t>(value - base);
-  return distance > -reach && distance < reach;
-}
-
-// Reads the rule off the caller's stack pointer, frame pointer and return address.
-UnwindRule Decode(uint64_t sp, uint64_t bp, uint64_t ip) {
-  UnwindRule rule{};
-  rule.base = UnwindRule::kOutermost;
-  if (sp == kStackPointer + kLoaded + offsetof(ucontext_t, uc_mcontext.gregs[REG_RSP])) {
-    rule.base = UnwindRule::kSignalFrame;
-    return rule;
-  }
-  if (ip != sp - 8 + kLoaded) return rule;
-  for (const auto& [base, origin] :
-       {std::pair{UnwindRule::kStackPointer, kStackPointer}, std::pair{UnwindRule::kFramePointer, kFramePointer},
-        std::pair{UnwindRule::kSavedAtFramePointer, kFramePointer + kLoaded}}) {
-    if (!Near(sp, origin)) continue;
-    rule.base = base;
-    rule.offset = static_cast<int32_t>(sp - origin);
-  }
-  for (const auto& [saved, origin] :
-       {std::pair{UnwindRule::kAtFramePointer, kFramePointer}, std::pair{UnwindRule::kBelowCallerStack, sp}}) {
-    if (!Near(bp - kLoaded, origin, INT16_MAX)) continue;
-    rule.frame_pointer = saved;
-    rule.frame_pointer_offset = static_cast<int16_t>(bp - kLoaded - origin);
-  }
-  return rule;
 }
 
 }  // namespace
@@ -126,15 +85,8 @@ UnwindRule LearnUnwindRule(uintptr_t address) {
 
   Question question{address, *module};
   unw_cursor_t cursor;
-  unw_word_t sp = 0;
-  unw_word_t bp = 0;
-  unw_word_t ip = 0;
   inside_libunwind = true;
-  if (unw_init_remote(&cursor, address_space, &question) == 0 && unw_step(&cursor) > 0 &&
-      unw_get_reg(&cursor, UNW_X86_64_RSP, &sp) == 0 && unw_get_reg(&cursor, UNW_X86_64_RBP, &bp) == 0 &&
-      unw_get_reg(&cursor, UNW_X86_64_RIP, &ip) == 0) {
-    rule = Decode(sp, bp, ip);
-  }
+  if (unw_init_remote(&cursor, address_space, &question) == 0 && unw_step(&cursor) > 0) rule = arch::RuleOfStep(cursor);
   inside_libunwind = false;
   rule.in_shim = module->Holds(reinterpret_cast<uintptr_t>(&LearnUnwindRule));
   rule.in_python_eval = python_eval_loop != 0 && question.function == python_eval_loop;

@@ -5,29 +5,11 @@
 // fault, and it needs neither its validating pipe nor the loader's lock.
 #pragma once
 
-#include <cstdint>
+#include "preload/arch/arch.h"
 
 namespace memcreep::shim {
 
-struct UnwindRule {
-  enum Base : uint8_t {
-    kUnknown,    // Nothing has been learnt. This is the all-zero rule.
-    kOutermost,  // The stack ends here, or its rule is none of the forms below.
-    kStackPointer,
-    kFramePointer,
-    kSavedAtFramePointer,  // A function that realigns its stack.
-    kSignalFrame,          // The registers are in the ucontext_t at the stack pointer.
-  };
-  enum Saved : uint8_t { kUnchanged, kBelowCallerStack, kAtFramePointer };
-
-  int32_t offset : 30;  // From `base` to the caller's stack pointer. The return address is the word below that.
-  uint32_t in_shim : 1;
-  uint32_t in_python_eval : 1;
-  int16_t frame_pointer_offset;
-  Base base;
-  Saved frame_pointer;
-};
-static_assert(sizeof(UnwindRule) == sizeof(uint64_t));
+using arch::UnwindRule;
 
 // Call once, where malloc is safe. `python_eval` is the address of the interpreter's loop, or 0.
 void PrepareUnwindRules(uintptr_t python_eval);

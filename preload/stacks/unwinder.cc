@@ -1,10 +1,7 @@
 #include "preload/stacks/unwinder.h"
 
-#include <sys/ucontext.h>
-
 #include <bit>
 
-#include "core/ledger/layout.h"
 #include "preload/os/lossy_cache.h"
 #include "preload/os/os.h"
 #include "preload/stacks/trace_cache.h"
@@ -42,7 +39,7 @@ class StackReader {
   uintptr_t Read(uintptr_t address) {
     address &= ~uintptr_t{7};
     if (address - begin_ >= size_) [[unlikely]] {
-      const uintptr_t page = address & ~(ledger::kPageBytes - 1);
+      const uintptr_t page = os::PageDown(address);
       if (page != probed_page_ && !os::IsReadable(address, 8)) return 0;
       probed_page_ = page;
     }
@@ -54,36 +51,13 @@ class StackReader {
   uintptr_t probed_page_ = 1;
 };
 
-// The caller's registers. Its `ip` is 0 where the stack ends.
-Registers Step(const Registers& at, UnwindRule rule, StackReader& stack) {
-  Registers caller{0, 0, at.bp};
-  if (rule.base == UnwindRule::kStackPointer) [[likely]] {
-    caller.sp = at.sp + rule.offset;
-  } else if (rule.base == UnwindRule::kFramePointer) {
-    caller.sp = at.bp + rule.offset;
-  } else if (rule.base == UnwindRule::kSavedAtFramePointer) {
-    caller.sp = stack.Read(at.bp + rule.offset);
-  } else if (rule.base == UnwindRule::kSignalFrame) {
-    const auto saved = [&](size_t name) { return stack.Read(at.sp + offsetof(ucontext_t, uc_mcontext) + 8 * name); };
-    // The interrupted instruction is no return address, so the step back into the call is undone.
-    return {saved(REG_RIP) + 1, saved(REG_RSP), saved(REG_RBP)};
-  }
-  if (caller.sp <= at.sp) return {};
-  caller.ip = stack.Read(caller.sp - 8);
-  if (rule.frame_pointer != UnwindRule::kUnchanged) {
-    const uintptr_t origin = rule.frame_pointer == UnwindRule::kAtFramePointer ? at.bp : caller.sp;
-    caller.bp = stack.Read(origin + rule.frame_pointer_offset);
-  }
-  return caller;
-}
-
 }  // namespace
 
 size_t Unwind(Registers registers, StackBounds bounds, std::span<NativeFrame> frames) {
   StackReader stack(registers.sp, bounds);
   const uint64_t salt = CodeGeneration();
-  for (UnwindRule rule; registers.ip > ledger::kPageBytes && (rule = RuleAt(registers.ip - 1, salt)).in_shim;) {
-    registers = Step(registers, rule, stack);
+  for (UnwindRule rule; registers.ip > arch::kLowestAddress && (rule = RuleAt(registers.ip - 1, salt)).in_shim;) {
+    registers = arch::Step(registers, rule, stack);
   }
 
   // The depth and the caller tell most stacks apart.
@@ -93,10 +67,10 @@ size_t Unwind(Registers registers, StackBounds bounds, std::span<NativeFrame> fr
   size_t count = is_repeatable ? traces.Find(key, sp, bounds.top, frames) : 0;
   if (count != 0) return count;
 
-  for (size_t step = 0; step < frames.size() && registers.ip > ledger::kPageBytes; ++step) {
+  for (size_t step = 0; step < frames.size() && registers.ip > arch::kLowestAddress; ++step) {
     const uintptr_t address = registers.ip - 1;
     const UnwindRule rule = RuleAt(address, salt);
-    registers = Step(registers, rule, stack);
+    registers = arch::Step(registers, rule, stack);
     if (!rule.in_shim) frames[count++] = {address, registers.sp, rule.in_python_eval != 0};
     is_repeatable =
         is_repeatable && !rule.in_shim && rule.base != UnwindRule::kUnknown && rule.base != UnwindRule::kSignalFrame;

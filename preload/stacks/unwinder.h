@@ -4,18 +4,11 @@
 #include <cstdint>
 #include <span>
 
+#include "preload/arch/arch.h"
+
 namespace memcreep::shim {
 
-struct Registers {
-  uintptr_t ip, sp, bp;
-};
-
-[[gnu::always_inline]] inline Registers CurrentRegisters() {
-  Registers registers;
-  asm volatile("mov %%rbp, %2\n mov %%rsp, %1\n lea 0(%%rip), %0"
-               : "=a"(registers.ip), "=c"(registers.sp), "=d"(registers.bp));
-  return registers;
-}
+using arch::Registers;
 
 // The calling thread's own stack. What lies between its stack pointer and `top` can be read without asking.
 struct StackBounds {

@@ -13,8 +13,8 @@
 
 namespace memcreep::shim {
 
+using ledger::kBlockBytes;
 using ledger::kFileBytes;
-using ledger::kPageBytes;
 using os::Syscall;
 
 namespace {
@@ -22,7 +22,7 @@ namespace {
 // A forked child takes its parent's place, which is empty there. Any other gap may be one that the job means to fill.
 void* last_base = nullptr;
 
-size_t ShrunkBytes(size_t section) { return ledger::RoundUp(ledger::SectionBytes(section) / 16, kPageBytes); }
+size_t ShrunkBytes(size_t section) { return ledger::RoundUp(ledger::SectionBytes(section) / 16, kBlockBytes); }
 
 }  // namespace
 
@@ -50,7 +50,7 @@ int LedgerFile::Create(std::string_view directory, uint64_t nonce) {
     // worth a place in the job's core dump.
     for (const int advice : {MADV_DONTFORK, MADV_RANDOM, MADV_DONTDUMP})
       Syscall(SYS_madvise, base_, kFileBytes, advice);
-    result = -Back(0, kPageBytes);
+    result = -Back(0, kBlockBytes);
     if (result < 0) Syscall(SYS_munmap, base_, kFileBytes);
   }
   if (result < 0) Syscall(SYS_unlinkat, AT_FDCWD, path(), 0);
@@ -74,7 +74,9 @@ void LedgerFile::Shrink() {
   }
   for (size_t section = 0; section < ledger::kSectionCount; ++section) {
     const size_t kept = std::max<size_t>(header().committed[section], ShrunkBytes(section));
-    Syscall(SYS_munmap, base_ + ledger::kSectionOffsets[section] + kept, ledger::SectionBytes(section) - kept);
+    const size_t begin = os::PageUp(ledger::kSectionOffsets[section] + kept);
+    const size_t end = os::PageDown(ledger::kSectionOffsets[section + 1]);
+    if (begin < end) Syscall(SYS_munmap, base_ + begin, end - begin);
   }
 }
 
@@ -97,7 +99,7 @@ bool LedgerFile::GrowWithin(ledger::Section section, size_t bytes, size_t room) 
   std::atomic<uint64_t>& committed = header().committed[section];
   uint64_t have = committed.load(std::memory_order_acquire);
   if (have >= bytes) return true;
-  const uint64_t want = std::min(ledger::RoundUp(std::max(bytes, have + have / 8), kPageBytes), room);
+  const uint64_t want = std::min(ledger::RoundUp(std::max(bytes, have + have / 8), kBlockBytes), room);
   if (Back(ledger::kSectionOffsets[section] + have, want - have) != 0) {
     Note(ledger::kDiskFull);
     retry_ns_.store(os::NowNs() + 100 * os::kMillisecond, std::memory_order_relaxed);
@@ -111,6 +113,8 @@ bool LedgerFile::GrowWithin(ledger::Section section, size_t bytes, size_t room) 
 // Writing to a hole on a full disk raises SIGBUS, so the disk is claimed first.
 int LedgerFile::Back(size_t offset, size_t bytes) const {
   constexpr int kPopulateWrite = 23;
+  bytes = std::min(os::PageUp(offset + bytes), kFileBytes) - os::PageDown(offset);
+  offset = os::PageDown(offset);
   int64_t result = Syscall(SYS_madvise, base_ + offset, bytes, kPopulateWrite);
   if (result != -EINVAL) return result == 0 ? 0 : ENOSPC;
   // Before Linux 5.14 this takes a descriptor for a moment.

@@ -13,9 +13,9 @@ int main(int argc, char** argv) {
     return 2;
   }
   const memcreep::Report report = memcreep::LargeReport(1000, 2000);
-  const int64_t before = memcreep::OwnCpuNs();
+  const memcreep::Duration before = memcreep::OwnCpuTime();
   const std::string page = memcreep::RenderHtml(report);
   std::printf("%.2f MB, written in %.2f CPU-seconds\n", static_cast<double>(page.size()) / 1e6,
-              static_cast<double>(memcreep::OwnCpuNs() - before) / 1e9);
+              std::chrono::duration<double>(memcreep::OwnCpuTime() - before).count());
   return std::ofstream(argv[1]) << page << std::flush ? 0 : 1;
 }

@@ -14,7 +14,7 @@
 
 namespace {
 
-constexpr int64_t kHour = 3600 * memcreep::kSecond;
+constexpr std::chrono::hours kHour(1);
 
 int worker_count = 0;
 
@@ -102,7 +102,7 @@ int main(int argc, char** argv) {
   if (argc != 6) return 2;
   worker_count = std::stoi(argv[3]);
   const int epochs = std::stoi(argv[4]);
-  const int64_t duration = kHour * std::stoi(argv[5]);
+  const auto duration = kHour * std::stoi(argv[5]);
   if (getenv("LONG_RUN_JOB") != nullptr) {
     BeJob(epochs);
     return 0;
@@ -126,16 +126,16 @@ int main(int argc, char** argv) {
 
   // The shim stamps its marks with the real clock, so only a run with no marks can use one that jumps.
   struct JumpingKernel : memcreep::Kernel {
-    int64_t Now() const override { return Kernel::Now() + skipped; }
-    int64_t skipped = 0;
+    memcreep::Instant Now() const override { return Kernel::Now() + skipped; }
+    memcreep::Duration skipped{};
   } kernel;
-  int64_t& skipped = kernel.skipped;
+  memcreep::Duration& skipped = kernel.skipped;
   memcreep::Collector collector(kernel, place.output.c_str(), place.ledgers.c_str());
   usleep(200'000);
   int64_t hour = -1;
   for (int status = 0; waitpid(job, &status, WNOHANG | WUNTRACED) <= 0 || WIFSTOPPED(status); status = 0) {
-    const int64_t next = collector.Step();
-    if (epochs == 0) skipped += std::max<int64_t>(next - kernel.Now(), 0);
+    const memcreep::Instant next = collector.Step();
+    if (epochs == 0) skipped += std::max(next - kernel.Now(), {});
     // For the memcreep that watches this collector, each hour is an epoch.
     if (epochs == 0 && hour < skipped / kHour) memcreep_mark_epoch(++hour);
     if (epochs == 0 && skipped >= duration) kill(job, SIGTERM);

@@ -25,7 +25,7 @@ constexpr int kWorkersPerRank = 2;
 constexpr int kBusyStacks = 20;  // These change between any two readings.
 constexpr int kLibraryFrames = 40;
 constexpr uint64_t kSampleBytes = 512 << 10;
-constexpr int64_t kEpochNs = 60 * kSecond;
+constexpr int64_t kEpochNs = 60 * std::nano::den;
 
 // Stack n is line n of train.py, above a library's frames. Stack 1 leaks.
 void DescribeStacks(int stacks, journal::Record& record) {
@@ -52,24 +52,25 @@ void DescribeStacks(int stacks, journal::Record& record) {
 class SyntheticHost {
  public:
   SyntheticHost(int index, int stacks)
-      : index_(index), stacks_(stacks), origin_ns_(kSecond * 1000 * (index + 1)), random_(index) {}
+      : index_(index), stacks_(stacks), origin_ns_(std::nano::den * 1000 * (index + 1)), random_(index) {}
 
   bool Write(const std::filesystem::path& directory, int epochs) {
     journal::Host host;
     host.set_name(absl::StrCat("node", index_));
     host.set_key(host.name() + "-1");
     host.set_monotonic_ns(origin_ns_);
-    host.set_wall_ns(WallNs() + 7 * kSecond * index_);
+    host.set_wall_ns(Nanoseconds(WallNow()) + 7 * std::nano::den * index_);
     JournalWriter writer(directory / (host.key() + ".journal"), host);
     DescribeStacks(stacks_, record_);
     const int64_t end = epochs * kEpochNs;
     DescribeProcesses(end);
-    for (int64_t age = 0, next_detail = 0, epoch = 0; age < end; age += Schedule::KeptTickInterval(age)) {
+    for (int64_t age = 0, next_detail = 0, epoch = 0; age < end;
+         age += Schedule::KeptTickInterval(Duration(age)).count()) {
       if (age >= epoch * kEpochNs) {
         AddMark(++epoch, age);
         AddReading(Reading::BOUNDARY, age);
       } else if (age >= next_detail) {
-        next_detail = age + Schedule::DetailInterval(age);
+        next_detail = age + Schedule::DetailInterval(Duration(age)).count();
         AddReading(Reading::PERIODIC, age);
       }
       AddReading(Reading::TICK, age + 1);

@@ -3,7 +3,6 @@
 
 #include <sys/mman.h>
 
-#include "core/diagnose/analyze.h"
 #include "core/recording/journal.h"
 #include "core/recording/leftovers.h"
 #include "tests/fuzz/require.h"
@@ -11,6 +10,7 @@
 #include "tools/render/markdown.h"
 #include "tools/render/ruling.h"
 #include "tools/render/text.h"
+#include "tools/support/open_report.h"
 
 namespace memcreep::fuzz {
 
@@ -61,7 +61,7 @@ class SampleLedger {
     ledger::Header& header = view().header();
     header.magic = ledger::kMagic;
     header.nonce = header.pid = 42;
-    header.created_ns = kSecond;
+    header.created_ns = std::nano::den;
     header.period = 512 << 10;
     header.rank = -1;
     Append<ledger::String>(ledger::kStrings).length = 8;
@@ -76,7 +76,7 @@ class SampleLedger {
                                                 i * static_cast<int64_t>(ledger::kOneBlock)};
       ledger::Mark& mark = Append<ledger::Mark>(ledger::kMarks);
       mark.state = ledger::Mark::kOwn;
-      mark.time_ns = (i + 2) * kSecond;
+      mark.time_ns = (i + 2) * std::nano::den;
       mark.number = i + 1;
       mark.totals_begin = i;
       mark.totals_count = 1;
@@ -110,7 +110,7 @@ class SampleLedger {
   template <typename Entry>
   Entry& Append(ledger::Section section) {
     const uint64_t index = view().header().used[section]++;
-    view().header().committed[section] = ledger::kPageBytes;
+    view().header().committed[section] = ledger::kBlockBytes;
     return reinterpret_cast<Entry*>(bytes_ + ledger::kSectionOffsets[section])[index];
   }
 

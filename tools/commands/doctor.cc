@@ -9,8 +9,8 @@
 #include "tools/doctor/program.h"
 #include "tools/doctor/trial.h"
 #include "tools/launch/executable.h"
+#include "tools/launch/installation.h"
 #include "tools/launch/launch.h"
-#include "tools/support/installation.h"
 
 namespace memcreep {
 namespace {

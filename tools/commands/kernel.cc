@@ -2,7 +2,7 @@
 
 #include "core/base/system.h"
 #include "tools/cli/command.h"
-#include "tools/support/installation.h"
+#include "tools/launch/installation.h"
 
 namespace memcreep {
 namespace {

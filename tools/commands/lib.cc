@@ -1,5 +1,5 @@
 #include "tools/cli/command.h"
-#include "tools/support/installation.h"
+#include "tools/launch/installation.h"
 
 namespace memcreep {
 namespace {

@@ -1,4 +1,5 @@
 #include <future>
+#include <thread>
 
 #include "core/recording/load.h"
 #include "tools/cli/command.h"
@@ -11,7 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int64_t kPollNs = 50 * kMillisecond;
+constexpr Duration kPoll = 50ms;
 
 struct WatchOptions {
   std::string directory;
@@ -25,11 +26,11 @@ bool IsRunning(const absl::StatusOr<Report>& report) {
 
 // A job that was started a moment ago may not have made its recording, or its first ledger, yet.
 absl::StatusOr<Report> FirstLook(const WatchOptions& options) {
-  for (const int64_t deadline = MonotonicNs() + 2 * kSecond;; usleep(kPollNs / 1000)) {
+  for (const Instant deadline = Now() + 2s;; std::this_thread::sleep_for(kPoll)) {
     const absl::StatusOr<fs::path> directory =
         options.directory.empty() ? NewestRecording(".") : absl::StatusOr<fs::path>(options.directory);
     absl::StatusOr<Report> report = directory.ok() ? OpenReport({*directory}, options.question) : directory.status();
-    if ((report.ok() && report->ending.kind != EndingKind::kUnknown) || MonotonicNs() > deadline) return report;
+    if ((report.ok() && report->ending.kind != EndingKind::kUnknown) || Now() > deadline) return report;
   }
 }
 
@@ -39,7 +40,7 @@ bool Attend(Screen* screen, const Report& report, const std::function<bool()>& i
     const Screen::Event event = screen != nullptr ? screen->NextEvent() : Screen::Event::kNone;
     if (event == Screen::Event::kQuit) return false;
     if (event == Screen::Event::kResized) screen->Show(report);
-    usleep(kPollNs / 1000);
+    std::this_thread::sleep_for(kPoll);
   }
   return true;
 }
@@ -49,21 +50,21 @@ std::optional<int> Follow(Report report, const WatchOptions& options) {
   const fs::path directory = report.recording;
   std::future<absl::StatusOr<Report>> next;  // It outlives the screen, which is then given back at once.
   const std::unique_ptr<Screen> screen = Screen::Open();
-  const int64_t interval_ns = options.interval.value_or(screen ? 1 : 5) * kSecond;
-  for (int64_t cost_ns = 0;;) {
+  const Duration interval = options.interval.value_or(screen ? 1 : 5) * 1s;
+  for (Duration cost{};;) {
     if (screen) {
       screen->Show(report);
     } else if (const int status = Emit(StatusLine(report) + "\n", ""); status != kExitOk) {
       return status;
     }
     // A long recording is read less often, so that watching takes at most a tenth of a CPU from the job.
-    const int64_t due = MonotonicNs() + std::max(interval_ns, 10 * cost_ns);
-    if (!Attend(screen.get(), report, [&] { return MonotonicNs() >= due; })) return kExitOk;
-    const int64_t cpu_before = OwnCpuNs();
+    const Instant due = Now() + std::max(interval, 10 * cost);
+    if (!Attend(screen.get(), report, [&] { return Now() >= due; })) return kExitOk;
+    const Duration cpu_before = OwnCpuTime();
     next = std::async(std::launch::async, [&] { return PeekReport(directory, options.question); });
     const auto is_read = [&] { return next.wait_for(std::chrono::seconds(0)) == std::future_status::ready; };
     if (!Attend(screen.get(), report, is_read)) return kExitOk;
-    cost_ns = OwnCpuNs() - cpu_before;
+    cost = OwnCpuTime() - cpu_before;
     absl::StatusOr<Report> read = next.get();
     if (!IsRunning(read)) return std::nullopt;
     report = *std::move(read);

@@ -69,22 +69,22 @@ Remark ExaminePages() {
 }
 
 void ExamineLimits(Remarks& remarks) {
-  const journal::Limits limits = ReadLimits();
+  const Limits limits = ReadLimits();
   remarks.push_back(
-      limits.memory_bytes() == 0
+      limits.memory_bytes == 0
           ? Remark{kPartly, "limit", "No memory limit can be read. Give one with --limit."}
           : Remark{kSeen, "limit",
-                   absl::StrCat("Forecasts are made against the ", limits.source(), "'s ",
-                                SizeText(limits.memory_bytes()), " and ", SizeText(limits.swap_bytes()), " of swap. ",
-                                limits.cpus() > 0 ? absl::StrCat("Usable CPUs: ", limits.cpus(), ". ") : "",
-                                "/dev/shm: ", SizeText(limits.shm_bytes()), ".")});
-  if (limits.high_bytes() != 0) {
+                   absl::StrCat("Forecasts are made against the ", limits.source, "'s ", SizeText(limits.memory_bytes),
+                                " and ", SizeText(limits.swap_bytes), " of swap. ",
+                                limits.cpus > 0 ? absl::StrCat("Usable CPUs: ", limits.cpus, ". ") : "",
+                                "/dev/shm: ", SizeText(limits.shm.bytes), ".")});
+  if (limits.high_bytes != 0) {
     remarks.push_back(
         {kFact, "throttle",
-         "Above its memory.high of " + SizeText(limits.high_bytes()) + " a job is slowed down, not killed."});
+         "Above its memory.high of " + SizeText(limits.high_bytes) + " a job is slowed down, not killed."});
   }
   remarks.push_back(
-      limits.has_oom_kills()
+      limits.oom_kills
           ? Remark{kSeen, "kills", "This cgroup counts its out-of-memory kills, so one can be confirmed."}
           : Remark{kFact, "kills", "No cgroup counts this job's own out-of-memory kills, so one is at best `likely`."});
 }

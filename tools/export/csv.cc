@@ -26,7 +26,7 @@ std::string CsvRow(const Epoch& epoch, const char* kind, const Balance& balance)
 std::string ExportCsv(const Report& report) {
   std::string text = report.epoch_source == EpochSource::kTime ? "slice" : "epoch";
   text += ",kind,seconds,total";
-  for (const std::string_view name : kAccountNames) text.append(",").append(name);
+  for (const AccountFacts& account : kAccounts) text.append(",").append(account.name);
   text += ",phase\n";
   for (const Epoch& epoch : report.epochs) {
     text += CsvRow(epoch, "peak", epoch.peak);

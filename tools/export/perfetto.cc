@@ -75,8 +75,8 @@ void TraceMemory(const Host& host, TraceWriter& trace) {
     };
     count("total", moment.accounts.total());
     count("summed_rss", moment.rss);
-    if (host.forecast.limit_bytes && &moment == host.timeline.data()) count("limit", *host.forecast.limit_bytes);
-    for (size_t i = 0; i < kAccountNames.size(); ++i) count(kAccountNames[i], moment.accounts.bytes[i]);
+    if (host.limit.bytes && &moment == host.timeline.data()) count("limit", *host.limit.bytes);
+    for (const AccountFacts& account : kAccounts) count(account.name, moment.accounts[account.id]);
   }
 }
 

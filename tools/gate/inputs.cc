@@ -18,7 +18,7 @@ using Parsed = nlohmann::json;
 constexpr size_t kMostReportMiB = 64;
 constexpr size_t kMostSuppressionsMiB = 2;
 constexpr size_t kMostEntries = 1000;
-constexpr size_t kHoldersInJson = 20;
+constexpr size_t kSitesInJson = 20;
 
 // Unlike ReadFile it waits for a pipe, as in --baseline <(git show main:baseline.json).
 absl::StatusOr<std::string> ReadGiven(const fs::path& path, size_t most_mib) {
@@ -99,7 +99,7 @@ Digest DigestIn(const Parsed& json) {
   for (const Parsed& finding : Entries(json, "findings")) {
     if (!finding.at("growing").get<bool>()) continue;
     DigestEntry& entry = digest.growing.emplace_back(EntryIn(finding));
-    entry.cause = ByName(finding, "cause", Cause::kOversubscription);
+    entry.cause = ByName(finding, "cause", kCauses.back().id);
     entry.path = Nullable<std::string>(finding, "path").value_or("");
     entry.growth = GrowthIn(finding);
     if (!entry.growth.bytes_per_second) throw std::invalid_argument("a growing finding has no rate");
@@ -107,13 +107,13 @@ Digest DigestIn(const Parsed& json) {
   const Parsed& peak = json.at("peak");
   if (peak.is_null()) return digest;
   digest.peak.emplace();
-  for (size_t i = 0; i < kAccountNames.size(); ++i) {
-    digest.peak->bytes[i] = Amount(peak.at("accounts").at(std::string(kAccountNames[i])));
-  }
+  // Another release may have fewer accounts, or more. What is missing here then falls to `unexplained`.
+  for (const AccountFacts& account : kAccounts)
+    (*digest.peak)[account.id] = Amount(peak.at("accounts").value(std::string(account.name), Parsed(0)));
   // The total decides, so that a baseline's peak can be edited in one place.
   (*digest.peak)[Account::kUnexplained] += Amount(peak.at("total")) - digest.peak->total();
-  for (const Parsed& holder : Entries(peak, "holders")) digest.held.push_back(EntryIn(holder));
-  if (digest.held.size() >= kHoldersInJson) digest.unlisted_bytes = digest.held.back().bytes;
+  for (const Parsed& amount : Entries(peak, "holders")) digest.held.push_back(EntryIn(amount));
+  if (digest.held.size() >= kSitesInJson) digest.unlisted_bytes = digest.held.back().bytes;
   return digest;
 }
 

@@ -118,8 +118,7 @@ void AddHistory(const Report& report, PageFrames& frames, Json& data) {
 }
 
 // A moment is its time, and then each account in KiB.
-Json PageHost(const Host& host) {
-  const Forecast& forecast = host.forecast;
+Json PageHost(const Host& host, const Forecast& forecast) {
   return {{"name", Clipped(host.name)},
           {"limit", Nullable(forecast.limit_bytes)},
           {"peakNow", forecast.peak_now},
@@ -137,7 +136,8 @@ Json PageHosts(const Report& report) {
   Json hosts = Json::array();
   for (const Host& host : report.hosts) {
     const bool is_wanted = hosts.size() < kMostChartedHosts || host.name == report.forecast.host;
-    if (is_wanted && !host.timeline.empty() && hosts.size() <= kMostChartedHosts) hosts.push_back(PageHost(host));
+    if (is_wanted && !host.timeline.empty() && hosts.size() <= kMostChartedHosts)
+      hosts.push_back(PageHost(host, report.ForecastOf(host)));
   }
   return hosts;
 }
@@ -199,8 +199,9 @@ std::string PageData(const Report& report) {
       {"headline", VerdictPhrase(report)},
       {"outlook", ArrayOf(OutlookSentences(report), Printable)},
       {"findings", ArrayOf(report.diagnosis.findings, [&](const Finding& f) { return PageFinding(f, frames); })},
-      {"notices", ArrayOf(report.notices, Printable)},
-      {"accounts", kAccountNames},
+      {"notices", ArrayOf(report.AllNotices(), Printable)},
+      {"accounts", ArrayOf(kAccounts, [](const AccountFacts& account) { return account.name; })},
+      {"besideTotal", ArrayOf(kAccounts, [](const AccountFacts& account) { return !IsInTotal(account.id); })},
       {"hosts", PageHosts(report)},
       {"hostCount", report.hosts.size()},
       {"epochs", PageEpochs(report)},

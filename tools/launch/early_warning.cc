@@ -12,12 +12,12 @@
 namespace memcreep {
 
 EarlyWarning::EarlyWarning(const MovablePath& recording, bool enabled)
-    : recording_(recording), enabled_(enabled), started_ns_(MonotonicNs()), next_ns_(started_ns_ + 2 * kSecond) {}
+    : recording_(recording), enabled_(enabled), started_(Now()), next_(started_ + 2s) {}
 
-int64_t EarlyWarning::Poll() {
-  if (!enabled_) return 3600 * kSecond;
-  if (MonotonicNs() >= next_ns_) {
-    const int64_t cpu_before = OwnCpuNs();
+Duration EarlyWarning::Poll() {
+  if (!enabled_) return 1h;
+  if (Now() >= next_) {
+    const Duration cpu_before = OwnCpuTime();
     std::optional<std::string> warning;
     if (const absl::StatusOr<Report> report = PeekReport(recording_.Now()); report.ok()) warning = WarningFor(*report);
     mi_collect(true);
@@ -28,10 +28,10 @@ int64_t EarlyWarning::Poll() {
       std::signal(SIGPIPE, previous);
     }
     // Looks get rarer as the job ages, and in the long run take a thousandth of the time.
-    const int64_t age = MonotonicNs() - started_ns_;
-    next_ns_ = MonotonicNs() + std::max({kSecond, age / 8, std::min(age, 1000 * (OwnCpuNs() - cpu_before))});
+    const Duration age = Now() - started_;
+    next_ = Now() + std::max<Duration>({1s, age / 8, std::min(age, 1000 * (OwnCpuTime() - cpu_before))});
   }
-  return std::max<int64_t>(next_ns_ - MonotonicNs(), 0);
+  return std::max(next_ - Now(), Duration());
 }
 
 }  // namespace memcreep

@@ -10,12 +10,12 @@ class EarlyWarning {
   EarlyWarning(const MovablePath& recording, bool enabled);
 
   // Looks at the recording if it is time to, and returns how long it is until the next look.
-  int64_t Poll();
+  Duration Poll();
 
  private:
   const MovablePath& recording_;
   bool enabled_;
-  int64_t started_ns_, next_ns_;
+  Instant started_, next_;
 };
 
 }  // namespace memcreep

@@ -13,9 +13,9 @@
 #include "tools/launch/descriptors.h"
 #include "tools/launch/early_warning.h"
 #include "tools/launch/executable.h"
+#include "tools/launch/installation.h"
 #include "tools/launch/signal_relay.h"
 #include "tools/render/terminal.h"
-#include "tools/support/installation.h"
 
 namespace memcreep {
 namespace {
@@ -95,12 +95,12 @@ int AwaitJob(pid_t job, SignalRelay& relay, EarlyWarning& warning) {
       if (child == job && !WIFSTOPPED(status)) return status;
       if (child == job) relay.FollowStop(WSTOPSIG(status));
     }
-    int64_t timeout_ns = 60 * kSecond;
+    Duration patience = 1min;
     try {
-      timeout_ns = warning.Poll();
+      patience = warning.Poll();
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): no warning is worth the job's exit status.
     }
-    relay.Wait(job, timeout_ns);
+    relay.Wait(job, patience);
   }
 }
 
@@ -110,7 +110,7 @@ class LaunchJournal {
   explicit LaunchJournal(const ledger::Place& place)
       : previous_(std::signal(SIGXFSZ, SIG_IGN)),
         writer_(absl::StrCat(place.output.c_str(), "/", ledger::HostKey().c_str(), "-run-", getpid(), "-",
-                             WallNs() / kMillisecond, std::string(kJournalSuffix)),
+                             WallNow().time_since_epoch() / 1ms, std::string(kJournalSuffix)),
                 DescribeHost(ledger::HostKeyOfLedgers(place.ledgers.view()))) {}
 
   void RestoreInChild() const { std::signal(SIGXFSZ, previous_); }
@@ -119,8 +119,7 @@ class LaunchJournal {
   void Append(const journal::Launch& launch) {
     journal::Record record;
     *record.mutable_launch() = launch;
-    *record.add_limits() = ReadLimits();
-    record.mutable_limits(0)->set_time_ns(MonotonicNs());
+    *record.add_limits() = ToJournal(ReadLimits(), Now());
     writer_.Append(record);
   }
 
@@ -195,7 +194,7 @@ absl::StatusOr<Launched> LaunchJob(const LaunchOptions& options) {
     journal.Append(launch);
     EarlyWarning warning(recording, options.warn_early && ledger::Rank() <= 0);
     launched.wait_status = AwaitJob(job, relay, warning);
-    launch.set_ended_ns(MonotonicNs());
+    launch.set_ended_ns(Nanoseconds(Now()));
     if (WIFEXITED(launched.wait_status)) launch.set_status(WEXITSTATUS(launched.wait_status));
     if (WIFSIGNALED(launched.wait_status)) launch.set_signal(WTERMSIG(launched.wait_status));
     journal.Append(launch);
@@ -204,7 +203,7 @@ absl::StatusOr<Launched> LaunchJob(const LaunchOptions& options) {
   launched.recording = recording.Now();
   launched.is_last =
       !OthersHold(ledgers.Now()) && (unlink((launched.recording / kSummaryDue).c_str()) == 0 || ledger::Rank() < 0);
-  if (launched.is_last) AwaitCollector(launched.recording, 5 * kSecond);
+  if (launched.is_last) AwaitCollector(launched.recording, 5s);
   return launched;
 }
 

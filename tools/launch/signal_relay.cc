@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "core/collect/process_tree.h"
+#include "core/ledger/identity.h"
 #include "tools/launch/descriptors.h"
 
 namespace memcreep {
@@ -33,7 +33,7 @@ bool IsInForeground() {
 [[noreturn]] void BeWitness(int socket) {
   CloseInheritedDescriptors();
   if (socket != STDERR_FILENO) close(STDERR_FILENO);
-  prctl(PR_SET_NAME, kWitnessName);
+  prctl(PR_SET_NAME, ledger::kWitnessName);
   for (int signal = 0; read(socket, &signal, sizeof signal) > 0;) {
     const bool saw = TakePending(signal);
     send(socket, &saw, sizeof saw, MSG_NOSIGNAL);
@@ -103,8 +103,8 @@ bool SignalRelay::WitnessSaw(int signal) const {
          read(witness_socket_.get(), &saw, sizeof saw) > 0 && saw;
 }
 
-void SignalRelay::Wait(pid_t job, int64_t timeout_ns) {
-  const timespec timeout{timeout_ns / kSecond, timeout_ns % kSecond};
+void SignalRelay::Wait(pid_t job, Duration patience) {
+  const timespec timeout{patience / 1s, (patience % 1s).count()};
   siginfo_t info{};
   const int signal = sigtimedwait(&watched_, &info, &timeout);
   // A failed write of its own raises SIGPIPE or SIGXFSZ here.

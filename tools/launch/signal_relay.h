@@ -29,7 +29,7 @@ class SignalRelay {
   void FollowStop(int signal);
 
   // Returns when a child has changed state, a signal has been dealt with, or the time is up.
-  void Wait(pid_t job, int64_t timeout_ns);
+  void Wait(pid_t job, Duration patience);
 
  private:
   bool WitnessSaw(int signal) const;

@@ -20,7 +20,8 @@ std::string CodeAt(const DigestEntry& entry) {
 
 Row WithPlace(Row row, const SiteComparison& site, const Comparison& comparison) {
   const DigestEntry& entry = site.latest();
-  const Report job{.directory = site.now ? comparison.now.directory : comparison.before.directory};
+  Report job;
+  job.directory = site.now ? comparison.now.directory : comparison.before.directory;
   row.push_back(Printable(entry.site ? PlacePhrase(*entry.site, job) : entry.path));
   row.push_back(Printable(CodeAt(entry)));
   return row;
@@ -87,12 +88,12 @@ Table HeldSitesTable(const Comparison& comparison) {
 
 Table PeakAccountsTable(const Comparison& comparison) {
   Table table{"Accounts at the peak", "rrrl", {{"change", "old", "new", "account"}}};
-  for (size_t i = 0; comparison.before.peak && comparison.now.peak && i < kAccountNames.size(); ++i) {
+  for (size_t i = 0; comparison.before.peak && comparison.now.peak && i < kAccounts.size(); ++i) {
     const int64_t before = comparison.before.peak->bytes[i];
     const int64_t now = comparison.now.peak->bytes[i];
     if (std::abs(now - before) < kMiB) continue;
     table.rows.push_back({FormatSignedBytes(static_cast<double>(now - before)), BytesPhrase(before), BytesPhrase(now),
-                          std::string(kAccountNames[i])});
+                          std::string(kAccounts[i].name)});
   }
   return table;
 }

@@ -2,15 +2,16 @@
 
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "absl/strings/ascii.h"
-#include "core/views/holders.h"
+#include "core/views/largest_sites.h"
 
 namespace memcreep {
 namespace {
 
 constexpr int kSchema = 1;
-constexpr size_t kMostHolders = 20;
+constexpr size_t kMostSites = 20;
 
 template <typename T>
 Json OrNull(const std::optional<T>& value) {
@@ -49,7 +50,7 @@ Json ToJson(const Frame& frame) {
 
 Json ToJson(const Accounts& accounts) {
   Json named;
-  for (size_t i = 0; i < kAccountNames.size(); ++i) named[std::string(kAccountNames[i])] = accounts.bytes[i];
+  for (const AccountFacts& account : kAccounts) named[std::string(account.name)] = accounts[account.id];
   return named;
 }
 
@@ -126,11 +127,12 @@ class Converter {
                   {"total", g.accounts.total()},
                   {"accounts", ToJson(g.accounts)}};
     });
-    json["holders"] = Each(LargestHolders(report_, *balance, kMostHolders), [&](const Holder& holder) {
-      return Json{{"bytes", holder.bytes},
-                  {"account", Name(holder.account)},
-                  {"role", Name(holder.role)},
-                  {"site", Site(holder.site)}};
+    // These are allocation sites, not what keeps the memory alive.
+    json["holders"] = Each(LargestSites(report_, *balance, kMostSites), [&](const SiteAmount& amount) {
+      return Json{{"bytes", amount.bytes},
+                  {"account", Name(amount.account)},
+                  {"role", Name(amount.role)},
+                  {"site", Site(amount.site)}};
     });
     return json;
   }
@@ -141,7 +143,7 @@ class Converter {
       const Process& process = report_.processes[*ending.victim];
       const Group& group = report_.groups[process.group];
       victim = {{"pid", process.pid}, {"role", Name(group.role)},   {"rank", OrNull(group.rank)},
-                {"host", group.host}, {"command", process.command}, {"signal", OrNull(process.signal)}};
+                {"host", group.host}, {"command", process.command}, {"signal", OrNull(ending.victim_signal)}};
     }
     return {{"kind", Name(ending.kind)},
             {"status", OrNull(ending.status)},
@@ -173,7 +175,7 @@ Json ReportToJson(const Report& report) {
   json["epoch_source"] = Name(report.epoch_source);
   json["ending"] = convert.EndingOf(report.ending);
   json["forecast"] = ToJson(report.forecast);
-  json["notices"] = report.notices;
+  json["notices"] = report.AllNotices();
   json["job"] = {
       {"command", report.command},
       {"directory", report.directory},
@@ -199,8 +201,8 @@ Json ReportToJson(const Report& report) {
     entry.update(convert.DiagnosisOf(rank.diagnosis, report.ranks.size() <= 64 || rank.stands_out));
     return entry;
   });
-  json["hosts"] = Each(report.hosts, [](const Host& host) {
-    return Json{{"name", host.name}, {"forecast", ToJson(host.forecast)}};
+  json["hosts"] = Each(report.hosts, [&](const Host& host) {
+    return Json{{"name", host.name}, {"forecast", ToJson(report.ForecastOf(host))}};
   });
   return json;
 }

@@ -79,8 +79,8 @@ std::string MarkdownFinding(int number, const Finding& finding, const Report& re
 }
 
 std::string MarkdownNotices(const Report& report) {
-  std::string text = report.notices.empty() ? "" : "\n### Notices\n\n";
-  for (const std::string& notice : report.notices) StrAppend(&text, "- ", MarkdownText(notice), "\n");
+  std::string text = report.AllNotices().empty() ? "" : "\n### Notices\n\n";
+  for (const std::string& notice : report.AllNotices()) StrAppend(&text, "- ", MarkdownText(notice), "\n");
   return text;
 }
 

@@ -45,7 +45,7 @@ std::string EndingSentence(const Report& report) {
     } else if (ending.kind == EndingKind::kUnknown) {
       return StrCat("The recording stops", when, holding, " How the job ended is not known.");
     } else {
-      killed = StrCat(who, " was killed by ", SignalPhrase(victim.signal), when, holding);
+      killed = StrCat(who, " was killed by ", SignalPhrase(ending.victim_signal), when, holding);
     }
   }
   std::string job;
@@ -158,13 +158,10 @@ std::string AmountPhrase(const Finding& finding) {
 }
 
 std::string CausePhrase(const Finding& finding) {
-  constexpr std::array kWords = {"heap leak",     "Python objects", "mapping leak",  "thread leak",
-                                 "shared memory", "copy-on-write",  "fragmentation", "page cache",
-                                 "peak",          "plateau",        "step",          "oversubscription"};
   const std::string workers = finding.processes > 1    ? StrCat(finding.processes, " workers")
                               : finding.processes == 1 ? "1 worker"
                                                        : "workers";
-  return StrCat(kWords[static_cast<size_t>(finding.cause)], ", ",
+  return StrCat(std::string(FactsOf(finding.cause).words), ", ",
                 finding.role == Role::kWorkers                       ? workers
                 : finding.processes > 1 && finding.ranks.size() != 1 ? "main processes"
                                                                      : "main process",

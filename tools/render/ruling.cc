@@ -93,7 +93,7 @@ std::string RenderRulingText(const Ruling& ruling, Style style) {
               WrapText(table.note));
   }
   text += "\n";
-  for (const std::string& notice : ruling.report.notices) StrAppend(&text, "Note: ", Printable(notice), "\n");
+  for (const std::string& notice : ruling.report.AllNotices()) StrAppend(&text, "Note: ", Printable(notice), "\n");
   return StrCat(text, "Full report: memcreep report ", Printable(ShellWord(ruling.report.recording)), "\n");
 }
 

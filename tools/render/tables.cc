@@ -3,7 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "core/model/units.h"
-#include "core/views/holders.h"
+#include "core/views/largest_sites.h"
 #include "tools/render/phrases.h"
 #include "tools/render/terminal.h"
 
@@ -72,14 +72,18 @@ Table AccountsTable(const Report& report) {
     }
     if (always) table.rows.push_back(std::move(row));
   };
-  for (size_t i = 0; i + 1 < kAccountNames.size(); ++i) {
+  for (const AccountFacts& account : kAccounts) {
+    if (!IsInTotal(account.id)) continue;
     add(
-        std::string(kAccountNames[i]), [i](const Balance& b) { return b.accounts.bytes[i]; },
-        static_cast<Account>(i) == Account::kUnexplained);
+        std::string(account.name), [&](const Balance& b) { return b.accounts[account.id]; },
+        account.id == Account::kUnexplained);
   }
   add("total", &Balance::total, true);
-  add(
-      "file_cache (reclaimable)", [](const Balance& b) { return b.accounts[Account::kFileCache]; }, false);
+  for (const AccountFacts& account : kAccounts) {
+    if (IsInTotal(account.id)) continue;
+    add(
+        std::string(account.name) + " (reclaimable)", [&](const Balance& b) { return b.accounts[account.id]; }, false);
+  }
   return table;
 }
 
@@ -105,9 +109,9 @@ Table HoldersTable(const Report& report) {
               "rlll",
               {{"bytes", "account", "role", "allocated at"}}};
   if (balance == nullptr) return table;
-  for (const Holder& holder : LargestHolders(report, *balance, 8)) {
-    table.rows.push_back({BytesPhrase(holder.bytes), std::string(Name(holder.account)), std::string(Name(holder.role)),
-                          Printable(PlacePhrase(report.frames[holder.site], report))});
+  for (const SiteAmount& amount : LargestSites(report, *balance, 8)) {
+    table.rows.push_back({BytesPhrase(amount.bytes), std::string(Name(amount.account)), std::string(Name(amount.role)),
+                          Printable(PlacePhrase(report.frames[amount.site], report))});
   }
   return table;
 }

@@ -74,7 +74,7 @@ std::string Findings(const Report& report, Style style, bool in_full) {
 
 std::string Notices(const Report& report) {
   std::string text;
-  for (const std::string& notice : report.notices) text += "Note: " + Printable(notice) + "\n";
+  for (const std::string& notice : report.AllNotices()) text += "Note: " + Printable(notice) + "\n";
   return text.empty() ? "" : "\n" + text;
 }
 

@@ -1,10 +1,16 @@
 #include "tools/support/open_report.h"
 
+#include "core/books/keep_books.h"
+#include "core/diagnose/diagnose.h"
 #include "core/recording/load.h"
 #include "core/symbolize/symbolizer.h"
 #include "tools/support/progress.h"
 
 namespace memcreep {
+
+Report Analyze(const Recording& recording, const Question& question) {
+  return MakeReport(KeepBooks(recording, question.limit_bytes), question.epochs);
+}
 
 absl::StatusOr<Report> OpenReport(std::vector<std::filesystem::path> directories, const Question& question) {
   if (directories.empty()) {
@@ -14,7 +20,7 @@ absl::StatusOr<Report> OpenReport(std::vector<std::filesystem::path> directories
   }
   {
     const Progress progress("waiting for the collector to finish");
-    for (const std::filesystem::path& directory : directories) AwaitCollector(directory, 5 * kSecond);
+    for (const std::filesystem::path& directory : directories) AwaitCollector(directory, 5s);
   }
   return ReadReport(directories, question);
 }

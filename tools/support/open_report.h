@@ -5,9 +5,18 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/diagnose/analyze.h"
+#include "core/model/report.h"
+#include "core/recording/recording.h"
 
 namespace memcreep {
+
+// "Would it fit?"
+struct Question {
+  std::optional<int64_t> limit_bytes;
+  std::optional<int64_t> epochs;
+};
+
+Report Analyze(const Recording& recording, const Question& question = {});
 
 // With no directory, takes the newest recording here. Waits up to 5 s for a collector whose job has just ended.
 absl::StatusOr<Report> OpenReport(std::vector<std::filesystem::path> directories, const Question& question = {});

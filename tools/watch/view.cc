@@ -38,15 +38,15 @@ std::string ClockPhrase(const Report& report) {
 }
 
 std::string UsagePhrase(const Host& host) {
-  const std::optional<int64_t> limit = host.forecast.limit_bytes;
+  const std::optional<int64_t> limit = host.limit.bytes;
   return StrCat(BytesPhrase(host.timeline.back().accounts.total()), limit ? " of " + BytesPhrase(*limit) : "");
 }
 
 ViewLine UsageBar(const Report& report, const Host& host, int width) {
   const std::string usage = StrCat(report.hosts.size() > 1 ? Printable(host.name) + ": " : "", UsagePhrase(host), " ");
-  if (!host.forecast.limit_bytes) return {{usage, Tone::kBold}};
+  if (!host.limit.bytes) return {{usage, Tone::kBold}};
   const double used =
-      static_cast<double>(host.timeline.back().accounts.total()) / static_cast<double>(*host.forecast.limit_bytes);
+      static_cast<double>(host.timeline.back().accounts.total()) / static_cast<double>(*host.limit.bytes);
   const int cells = std::max(width - static_cast<int>(usage.size()) - 6, 0);
   const int full = static_cast<int>(std::ceil(std::clamp(used, 0.0, 1.0) * cells));
   return {{usage, Tone::kBold},

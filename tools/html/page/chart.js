@@ -5,8 +5,8 @@
 
 function unpackHost(packed) {
   const moments = packed.timeline.map(([seconds, ...kibibytes]) => {
-    const bytes = kibibytes.map((amount) => amount * 1024);
-    return { seconds, cache: bytes.pop(), bytes, total: sum(bytes) };
+    const bytes = kibibytes.map((amount, index) => (report.besideTotal[index] ? 0 : amount * 1024));
+    return { seconds, cache: sum(kibibytes) * 1024 - sum(bytes), bytes, total: sum(bytes) };
   });
   const highest = moments.reduce((a, b) => (b.total > a.total ? b : a));
   // Steady accounts go at the bottom, so that what climbs has a flat base.

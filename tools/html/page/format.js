@@ -46,7 +46,7 @@ function formatShare(part, whole) {
 }
 
 const themeColour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
-const accountColour = (account) => `var(--${account})`;
+const accountColour = (account) => `var(--${account}, var(--muted))`;
 const swatch = (account) => make("i", { class: "swatch", style: `background: ${accountColour(account)}` });
 
 // An area chart that stretches to its box. The stretch from `from` to `to` is drawn strongly.

@@ -44,7 +44,7 @@ ProcessBooks Alone(const Sketch& sketch) {
 std::map<std::string_view, int64_t> NonZero(const Accounts& accounts) {
   std::map<std::string_view, int64_t> named;
   for (size_t i = 0; i < accounts.bytes.size(); ++i) {
-    if (accounts.bytes[i] != 0) named[memcreep::kAccountNames[i]] = accounts.bytes[i] / kMiB;
+    if (accounts.bytes[i] != 0) named[memcreep::kAccounts[i].name] = accounts.bytes[i] / kMiB;
   }
   return named;
 }

@@ -14,10 +14,11 @@ TEST_CASE("a journal that cannot be written keeps a bounded backlog, and resumes
     journal::Record record;
     record.add_texts()->set_id(i);
     record.add_marks()->set_label(std::string(100'000, 'x'));
-    CHECK(keeper.Append(record, i) == (i <= 42 ? JournalKeeper::Fate::kWaiting : JournalKeeper::Fate::kDropped));
+    CHECK(keeper.Append(record, InstantAt(i)) ==
+          (i <= 42 ? JournalKeeper::Fate::kWaiting : JournalKeeper::Fate::kDropped));
   }
   std::filesystem::create_directory(directory);
-  CHECK(keeper.Append({}, 500) == JournalKeeper::Fate::kWritten);
+  CHECK(keeper.Append({}, InstantAt(500)) == JournalKeeper::Fate::kWritten);
 
   journal::Record all;
   const JournalEnd end = ReadJournal(ReadFile(directory / "host.journal").value(), [&](auto& r) { all.MergeFrom(r); });

@@ -5,37 +5,37 @@
 namespace memcreep {
 
 TEST_CASE("a climb from high to high leaves walks for the boundaries") {
-  constexpr int64_t kWalk = 20 * kMillisecond;
+  constexpr Duration kWalk = 20ms;
   Schedule schedule;
   const auto walks_allowed = [&](Schedule::Purpose purpose) {
     int walks = 0;
-    for (; schedule.MayWalk(purpose, 0); ++walks) schedule.Charge(purpose, 0, kWalk);
+    for (; schedule.MayWalk(purpose, 0s); ++walks) schedule.Charge(purpose, 0s, kWalk);
     return walks;
   };
   CHECK(walks_allowed(Schedule::kHigh) == 15);
   CHECK(walks_allowed(Schedule::kEssential) == 10);
   CHECK(walks_allowed(Schedule::kOptional) == 3);
-  CHECK(schedule.MayWalk(Schedule::kEssential, kSecond));
-  CHECK_FALSE(schedule.MayWalk(Schedule::kHigh, kSecond));
+  CHECK(schedule.MayWalk(Schedule::kEssential, 1s));
+  CHECK_FALSE(schedule.MayWalk(Schedule::kHigh, 1s));
 }
 
 TEST_CASE("a verdict gets its floors when the budget is spent, at a bounded cost and with no debt") {
-  const auto walked = [](int64_t walk_ns, Schedule& schedule) {
-    schedule.Charge(Schedule::kHigh, 0, 500 * kMillisecond);
+  const auto walked = [](Duration walk, Schedule& schedule) {
+    schedule.Charge(Schedule::kHigh, 0s, 500ms);
     std::vector<int> epochs;
     for (int epoch = 1; epoch <= 50; ++epoch) {
       const Schedule::Purpose purpose = schedule.NextBoundary();
-      if (!schedule.MayWalk(purpose, 0)) continue;
-      schedule.Charge(purpose, 0, walk_ns);
+      if (!schedule.MayWalk(purpose, 0s)) continue;
+      schedule.Charge(purpose, 0s, walk);
       epochs.push_back(epoch);
     }
     return epochs;
   };
   Schedule small;
-  CHECK(walked(50 * kMillisecond, small) == std::vector{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 15, 18, 22, 27, 33, 41});
+  CHECK(walked(50ms, small) == std::vector{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 15, 18, 22, 27, 33, 41});
   Schedule huge;
-  CHECK(walked(kSecond, huge) == std::vector{1, 2, 3});
-  CHECK(huge.MayWalk(Schedule::kEssential, kSecond));
+  CHECK(walked(1s, huge) == std::vector{1, 2, 3});
+  CHECK(huge.MayWalk(Schedule::kEssential, 1s));
 }
 
 }  // namespace memcreep

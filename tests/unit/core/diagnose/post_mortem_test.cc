@@ -3,8 +3,8 @@
 #include <csignal>
 
 #include "core/base/system.h"
-#include "core/diagnose/analyze.h"
 #include "core/recording/recording.h"
+#include "tools/support/open_report.h"
 
 namespace memcreep {
 namespace {
@@ -35,7 +35,7 @@ class MadeUpJob {
   void Hold(int64_t mib, journal::Reading::Cause cause = journal::Reading::PERIODIC) {
     journal::Reading& reading = host_.readings.emplace_back();
     reading.set_cause(cause);
-    reading.set_time_ns(now_ += 10 * kSecond);
+    reading.set_time_ns(now_ += 10 * std::nano::den);
     reading.add_processes()->set_process(1);
     reading.mutable_processes(0)->set_anon_kib(mib * 1024);
   }
@@ -60,7 +60,7 @@ class MadeUpJob {
   Recording recording_;
   HostRecording& host_ = recording_.hosts["host"];
   journal::Process& process_ = host_.processes[1];
-  int64_t now_ = kSecond;
+  int64_t now_ = std::nano::den;
 };
 
 TEST_CASE_METHOD(MadeUpJob, "a job that ended before any memory was read has no peak") {

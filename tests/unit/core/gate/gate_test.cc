@@ -14,7 +14,10 @@ DigestEntry SiteAt(const std::string& file, const std::string& function, uint32_
 // A job that ended well, and whose one site grows at that rate if the verdict says so. An epoch takes a minute.
 Report JobGrowing(Verdict verdict, double mib, double error_mib) {
   const Growth growth{mib * kMiB, error_mib * kMiB, mib * kMiB / 60, error_mib * kMiB / 60};
-  Report report{.sample_bytes = 1, .diagnosis = {verdict, growth}, .epoch_source = EpochSource::kLog};
+  Report report;
+  report.sample_bytes = 1;
+  report.diagnosis = {verdict, growth};
+  report.epoch_source = EpochSource::kLog;
   report.ending = {.kind = EndingKind::kExited, .status = 0};
   report.peak.emplace().accounts[Account::kHeap] = 500 * kMiB;
   report.frames = {*SiteAt("train.py", "step", 9, "kept.append(x)").site};

@@ -32,7 +32,7 @@ class KernelTree : public Kernel {
   }
   void Set(const std::string& path, const std::string& text) const { Write("sys/fs/cgroup/" + path, text); }
   void SetGiB(const std::string& path, uint64_t gib) const { Set(path, std::to_string(gib * kOneGiB) + "\n"); }
-  journal::Limits Limits() const { return ReadLimits(*this, "/proc/7"); }
+  Limits Found() const { return ReadLimits(*this, "/proc/7"); }
 
   std::optional<std::string> Read(const std::string& path) const override { return Kernel::Read(root_ + path); }
   std::optional<FileFacts> Stat(const std::string& path) const override { return Kernel::Stat(root_ + path); }
@@ -53,27 +53,26 @@ std::string MountsV1(const std::string& root) {
 
 TEST_CASE("with no cgroup limit, the limit is the machine's memory and swap") {
   const KernelTree tree("0::/\n", GENERATE(MountV2("/"), std::string()));
-  const journal::Limits limits = tree.Limits();
-  CHECK(limits.source() == "machine");
-  CHECK(limits.memory_bytes() == 64 * kOneGiB);
-  CHECK(limits.swap_bytes() == 8 * kOneGiB);
-  CHECK(limits.available_bytes() == 48 * kOneGiB);
-  CHECK(limits.cpus() == 16);
-  CHECK_FALSE(limits.has_oom_kills());  // The machine's counter says nothing about this job.
+  const Limits limits = tree.Found();
+  CHECK(limits.source == "machine");
+  CHECK(limits.memory_bytes == 64 * kOneGiB);
+  CHECK(limits.swap_bytes == 8 * kOneGiB);
+  CHECK(limits.available_bytes == 48 * kOneGiB);
+  CHECK(limits.cpus == 16);
+  CHECK_FALSE(limits.oom_kills);  // The machine's counter says nothing about this job.
 }
 
 TEST_CASE("the kill counter of a whole slice or of the root group is not the job's") {
   const KernelTree v2("0::/user.slice/session-3.scope\n", MountV2("/"));
   v2.Set("user.slice/memory.events", "oom_kill 5\n");
-  CHECK_FALSE(v2.Limits().has_oom_kills());
+  CHECK_FALSE(v2.Found().oom_kills);
   v2.Set("user.slice/session-3.scope/memory.events", "oom_kill 1\n");
-  CHECK(v2.Limits().oom_kills() == 1);
-  CHECK(v2.Limits().kills_are_own());
+  CHECK(v2.Found().oom_kills == 1U);
 
   const KernelTree v1("5:memory:/\n", MountsV1("/"));
   v1.Set("memory/memory.oom_control", "oom_kill 5\n");
   v1.Set("memory/release_agent", "");
-  CHECK_FALSE(v1.Limits().has_oom_kills());
+  CHECK_FALSE(v1.Found().oom_kills);
 }
 
 TEST_CASE("the tightest memory.high comes with the count of its own group") {
@@ -82,9 +81,9 @@ TEST_CASE("the tightest memory.high comes with the count of its own group") {
   tree.Set("pod/memory.events", "low 0\nhigh 17\nmax 0\n");
   tree.Set("pod/job/memory.high", "max\n");
   tree.Set("pod/job/memory.events", "low 0\nhigh 0\nmax 0\n");
-  CHECK(tree.Limits().high_bytes() == 4 * kOneGiB);
-  CHECK(tree.Limits().high_events() == 17);
-  CHECK(tree.Limits().source() == "machine");
+  CHECK(tree.Found().high_bytes == 4 * kOneGiB);
+  CHECK(tree.Found().high_events == 17);
+  CHECK(tree.Found().source == "machine");
 }
 
 TEST_CASE("Docker on cgroup v2") {
@@ -96,18 +95,18 @@ TEST_CASE("Docker on cgroup v2") {
   tree.Set("memory.events", "low 0\nhigh 0\nmax 12\noom 4\noom_kill 3\noom_group_kill 1\n");
   tree.Set("memory.stat", "anon 4294967296\nfile 19327352832\nshmem 1073741824\nanon_thp 5\n");
   tree.Set("cpu.max", "250000 100000\n");
-  const journal::Limits limits = tree.Limits();
-  CHECK(limits.source() == "cgroup");
-  CHECK(limits.memory_bytes() == 24 * kOneGiB);
-  CHECK(limits.swap_bytes() == 2 * kOneGiB);
-  CHECK(limits.available_bytes() == 19 * kOneGiB);  // Page cache can be reclaimed.
-  CHECK(limits.oom_kills() == 3);
-  CHECK(limits.cpus() == 2.5);
+  const Limits limits = tree.Found();
+  CHECK(limits.source == "cgroup");
+  CHECK(limits.memory_bytes == 24 * kOneGiB);
+  CHECK(limits.swap_bytes == 2 * kOneGiB);
+  CHECK(limits.available_bytes == 19 * kOneGiB);  // Page cache can be reclaimed.
+  CHECK(limits.oom_kills == 3U);
+  CHECK(limits.cpus == 2.5);
 
   tree.SetGiB("memory.max", 100);
   tree.Set("memory.swap.max", "max\n");
-  CHECK(tree.Limits().source() == "machine");
-  CHECK(tree.Limits().swap_bytes() == 8 * kOneGiB);
+  CHECK(tree.Found().source == "machine");
+  CHECK(tree.Found().swap_bytes == 8 * kOneGiB);
 }
 
 TEST_CASE("Docker on cgroup v1, where one limit covers memory and swap together") {
@@ -118,14 +117,14 @@ TEST_CASE("Docker on cgroup v1, where one limit covers memory and swap together"
   tree.Set("memory/memory.oom_control", "oom_kill_disable 0\nunder_oom 0\noom_kill 2\n");
   tree.Set("cpu,cpuacct/cpu.cfs_quota_us", "400000\n");
   tree.Set("cpu,cpuacct/cpu.cfs_period_us", "100000\n");
-  const journal::Limits limits = tree.Limits();
-  CHECK(limits.memory_bytes() == 24 * kOneGiB);
-  CHECK(limits.swap_bytes() == 3 * kOneGiB);
-  CHECK(limits.oom_kills() == 2);
-  CHECK(limits.cpus() == 4);
+  const Limits limits = tree.Found();
+  CHECK(limits.memory_bytes == 24 * kOneGiB);
+  CHECK(limits.swap_bytes == 3 * kOneGiB);
+  CHECK(limits.oom_kills == 2U);
+  CHECK(limits.cpus == 4);
 
   tree.Set("memory/memory.swappiness", "0\n");
-  CHECK(tree.Limits().swap_bytes() == 0);
+  CHECK(tree.Found().swap_bytes == 0);
 }
 
 TEST_CASE("Kubernetes on cgroup v2, with the limit on the pod") {
@@ -138,11 +137,11 @@ TEST_CASE("Kubernetes on cgroup v2, with the limit on the pod") {
   tree.Set(pod + "/cri-containerd-ab.scope/memory.swap.max", "0\n");
   tree.Set(pod + "/cri-containerd-ab.scope/memory.events", "oom_kill 0\n");
   tree.Set(pod + "/cri-containerd-ab.scope/cpu.max", "max 100000\n");
-  const journal::Limits limits = tree.Limits();
-  CHECK(limits.memory_bytes() == 16 * kOneGiB);
-  CHECK(limits.swap_bytes() == 0);
-  CHECK(limits.oom_kills() == 0);  // Not those of the pod's other containers.
-  CHECK(limits.cpus() == 16);
+  const Limits limits = tree.Found();
+  CHECK(limits.memory_bytes == 16 * kOneGiB);
+  CHECK(limits.swap_bytes == 0);
+  CHECK(limits.oom_kills == 0U);  // Not those of the pod's other containers.
+  CHECK(limits.cpus == 16);
 }
 
 TEST_CASE("Kubernetes on cgroup v1, where the pod's group is hidden from the container") {
@@ -153,11 +152,11 @@ TEST_CASE("Kubernetes on cgroup v1, where the pod's group is hidden from the con
   tree.Set(
       "memory/memory.stat",
       "rss 1\nhierarchical_memory_limit 17179869184\nhierarchical_memsw_limit 17179869184\ntotal_rss 1073741824\n");
-  const journal::Limits limits = tree.Limits();
-  CHECK(limits.source() == "cgroup");
-  CHECK(limits.memory_bytes() == 16 * kOneGiB);
-  CHECK(limits.swap_bytes() == 0);
-  CHECK(limits.available_bytes() == 15 * kOneGiB);
+  const Limits limits = tree.Found();
+  CHECK(limits.source == "cgroup");
+  CHECK(limits.memory_bytes == 16 * kOneGiB);
+  CHECK(limits.swap_bytes == 0);
+  CHECK(limits.available_bytes == 15 * kOneGiB);
 }
 
 TEST_CASE("Slurm on cgroup v2, where a task's own group has no memory controller") {
@@ -168,11 +167,11 @@ TEST_CASE("Slurm on cgroup v2, where a task's own group has no memory controller
   tree.SetGiB(job + "/step_0/user/memory.max", 32);
   tree.Set(job + "/step_0/user/memory.events", "oom_kill 1\n");
   tree.Write("proc/7/status", "Name:\tpython\nCpus_allowed_list:\t0-3,8\n");
-  const journal::Limits limits = tree.Limits();
-  CHECK(limits.memory_bytes() == 12 * kOneGiB);
-  CHECK(limits.swap_bytes() == 1 * kOneGiB);
-  CHECK(limits.oom_kills() == 1);
-  CHECK(limits.cpus() == 5);
+  const Limits limits = tree.Found();
+  CHECK(limits.memory_bytes == 12 * kOneGiB);
+  CHECK(limits.swap_bytes == 1 * kOneGiB);
+  CHECK(limits.oom_kills == 1U);
+  CHECK(limits.cpus == 5);
 }
 
 TEST_CASE("Slurm on cgroup v1") {
@@ -182,10 +181,10 @@ TEST_CASE("Slurm on cgroup v1") {
   tree.Set("memory/slurm/uid_1000/job_81/step_0/task_0/memory.limit_in_bytes", kV1Unlimited);
   tree.Set("cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
   tree.Set("cpu,cpuacct/cpu.cfs_period_us", "100000\n");
-  const journal::Limits limits = tree.Limits();
-  CHECK(limits.memory_bytes() == 12 * kOneGiB);
-  CHECK(limits.swap_bytes() == 8 * kOneGiB);  // Swap is not accounted.
-  CHECK(limits.cpus() == 16);
+  const Limits limits = tree.Found();
+  CHECK(limits.memory_bytes == 12 * kOneGiB);
+  CHECK(limits.swap_bytes == 8 * kOneGiB);  // Swap is not accounted.
+  CHECK(limits.cpus == 16);
 }
 
 }  // namespace

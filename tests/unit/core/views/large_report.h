@@ -50,14 +50,18 @@ inline Balance JitteringBalance(const Report& report, int64_t epoch, double seco
 
 inline Report LargeReport(int epochs, uint32_t stacks) {
   std::mt19937 random(epochs);
-  Report report{.command = "python train.py", .seconds = 60.0 * epochs, .epoch_source = EpochSource::kMarks};
+  Report report;
+  report.command = "python train.py";
+  report.seconds = 60.0 * epochs;
+  report.epoch_source = EpochSource::kMarks;
   report.diagnosis = {.verdict = Verdict::kGrowing, .growth = {.bytes_per_epoch = kLargeReportLeak}};
   report.diagnosis.findings.push_back({.is_growing = true, .growth = report.diagnosis.growth, .site = 0, .stack = 1});
   report.paths = {""};
   report.groups = {{.role = Role::kMain}, {.role = Role::kWorkers}};
   report.processes = {{.pid = 1, .command = report.command, .highest_rss = 900 * kMiB, .pss = 400 * kMiB}};
   AddDeepStacks(report, stacks, random);
-  Host& host = report.hosts.emplace_back(Host{.forecast = {.limit_bytes = 24'000 * kMiB}});
+  Host& host = report.hosts.emplace_back(Host{.limit = {24'000 * kMiB}});
+  report.forecasts = {{.limit_bytes = host.limit.bytes}};
   for (int number = 1; number <= epochs; ++number) {
     const double begin = 60.0 * (number - 1);
     const Epoch& epoch = report.epochs.emplace_back(Epoch{number, begin, begin + 60, 0,

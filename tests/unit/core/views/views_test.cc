@@ -1,5 +1,7 @@
 #include <catch2/catch.hpp>
 
+#include "core/books/keep_books.h"
+#include "core/diagnose/diagnose.h"
 #include "core/views/lot_history.h"
 #include "core/views/process_rows.h"
 #include "core/views/top_sites.h"
@@ -105,7 +107,7 @@ TEST_CASE("the live view fits any terminal, and gives the growing site its room 
 }
 
 TEST_CASE("a report of nothing can be shown in every way") {
-  const Report report{.stacks = {{}}, .paths = {""}};
+  const Report report = MakeReport(KeepBooks({}));
   CHECK_THAT(RenderHtml(report), Catch::Contains(R"("lots":[])"));
   CHECK(ExportFolded(report, *ChoosePeriod(report, "peak")).empty());
   CHECK(ExportPprof(report, WholeRun(report)).starts_with("\x1f\x8b"));

@@ -1,4 +1,4 @@
-#include "preload/os/side_stack.h"
+#include "preload/arch/arch.h"
 
 asm(R"(
     .text

@@ -5,6 +5,6 @@
 
 namespace memcreep {
 
-std::optional<Finding> FindOversubscription(const Story& story, StackCatalog& catalog, const Report& report);
+std::optional<Crowding> MeasureCrowding(const Story& story, StackCatalog& catalog);
 
 }  // namespace memcreep

@@ -1,4 +1,4 @@
-#include "tools/support/installation.h"
+#include "tools/launch/installation.h"
 
 #include <dlfcn.h>
 #include <mimalloc.h>

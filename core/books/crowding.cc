@@ -1,8 +1,4 @@
-#include "core/diagnose/oversubscription.h"
-
-#include "absl/strings/str_format.h"
-#include "core/diagnose/advice.h"
-#include "core/model/units.h"
+#include "core/books/crowding.h"
 
 namespace memcreep {
 namespace {
@@ -36,7 +32,7 @@ bool IsCrowded(const Interval& interval, double cpus) {
 
 }  // namespace
 
-std::optional<Finding> FindOversubscription(const Story& story, StackCatalog& catalog, const Report& report) {
+std::optional<Crowding> MeasureCrowding(const Story& story, StackCatalog& catalog) {
   const HostRecording& host = *story.host;
   if (host.limits.empty() || host.limits.back().cpus() <= 0) return std::nullopt;
   const double cpus = host.limits.back().cpus();
@@ -51,11 +47,9 @@ std::optional<Finding> FindOversubscription(const Story& story, StackCatalog& ca
     crowded = {crowded.seconds + interval.seconds, crowded.busy + interval.busy * interval.seconds,
                crowded.running + interval.running, crowded.waiting + interval.waiting};
     for (const journal::ProcessReading& entry : reading.processes()) {
-      const auto index = story.roles.index.find(entry.process());
-      if (index == story.roles.index.end()) continue;
+      if (!story.roles.index.contains(entry.process())) continue;
       for (const journal::ThreadActivity& activity : entry.detail().activity()) {
-        creators[{activity.creator(), report.groups[report.processes[index->second].group].role}] +=
-            activity.busy() * interval.seconds;
+        creators[{activity.creator(), story.roles.GroupOf(entry.process()).role}] += activity.busy() * interval.seconds;
       }
     }
   }
@@ -65,15 +59,8 @@ std::optional<Finding> FindOversubscription(const Story& story, StackCatalog& ca
   const auto [creator, role] = std::ranges::max_element(creators, {}, [](const auto& entry) {
                                  return entry.second * (entry.first.first != 0 ? 2 : 1);
                                })->first;
-  Finding finding{.cause = Cause::kOversubscription, .role = role, .stack = catalog.Stack(creator)};
-  finding.site = report.stacks[finding.stack].site;
-  finding.blocks = crowded.busy / crowded.seconds;
-  finding.evidence = absl::StrFormat(
-      "%s busy threads share %s usable CPUs%s, and spend %.0f%% of their time waiting for one.",
-      FormatCount(std::round(*finding.blocks)), FormatCount(cpus), *finding.blocks > 2 * cpus ? "" : " with other jobs",
-      100 * crowded.waiting / (crowded.waiting + crowded.running));
-  finding.advice = Advise(finding, std::span(&finding.stack, 1), report);
-  return finding;
+  return Crowding{role, catalog.Stack(creator), crowded.busy / crowded.seconds, cpus,
+                  crowded.waiting / (crowded.waiting + crowded.running)};
 }
 
 }  // namespace memcreep

@@ -5,7 +5,7 @@
 
 namespace memcreep {
 
-struct Holder {
+struct SiteAmount {
   FrameIndex site;
   Role role;
   Account account;
@@ -13,6 +13,6 @@ struct Holder {
 };
 
 // Page cache is left out, as it is of the total.
-std::vector<Holder> LargestHolders(const Report& report, const Balance& balance, size_t most);
+std::vector<SiteAmount> LargestSites(const Report& report, const Balance& balance, size_t most);
 
 }  // namespace memcreep

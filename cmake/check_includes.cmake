@@ -1,0 +1,12 @@
+# Fails if one of FILES includes a part of the project that is not in one of the folders ALLOWED. See layers.cmake.
+cmake_minimum_required(VERSION 3.22)
+foreach(file IN LISTS FILES)
+  file(STRINGS ${file} lines REGEX "^ *# *include *[\"<]((preload|core|tools|tests)/|\\.\\.)")
+  foreach(line IN LISTS lines)
+    string(REGEX MATCH "[\"<]([^/]+/[^/\">]+)" unused "${line}")
+    if(NOT CMAKE_MATCH_1 IN_LIST ALLOWED)
+      list(GET ALLOWED 0 layer)
+      message(SEND_ERROR "${file}: ${layer} does not depend on ${CMAKE_MATCH_1}: ${line}")
+    endif()
+  endforeach()
+endforeach()

@@ -1,0 +1,153 @@
+#include "core/books/keep_books.h"
+
+#include <cmath>
+#include <set>
+
+#include "core/books/crowding.h"
+#include "core/books/ending.h"
+#include "core/books/limit.h"
+#include "core/books/merge.h"
+#include "core/books/notices.h"
+
+namespace memcreep {
+namespace {
+
+// The one whose epochs lead comes first.
+std::vector<Story> StoriesOf(const Recording& recording, StackCatalog& catalog) {
+  std::vector<Story> stories;
+  for (const auto& [key, host] : recording.hosts) {
+    if (!host.processes.empty() || !host.launches.empty()) stories.push_back(BeginStory(host, catalog));
+  }
+  std::ranges::stable_sort(stories, std::greater(), [](const Story& story) {
+    return std::tuple(story.boundaries.is_relayed ? 0 : story.boundaries.list.size(), story.was_watched(),
+                      !story.tallies.empty());
+  });
+  return stories;
+}
+
+// Epochs are used if there are enough to judge, or if time slices would be too few as well.
+Course CutLikeLead(const Story& story, const Story& lead, StackCatalog& catalog) {
+  const double slice_seconds = std::max(1.0, std::floor(lead.seconds() / 24));
+  const size_t begun = lead.boundaries.list.size();
+  const bool by_epoch = begun > kLeastFloors || (begun > 0 && CountSliceFloors(lead, slice_seconds) < kLeastFloors);
+  const bool follows = by_epoch && story.boundaries.list.size() >= std::min(begun, kLeastFloors + 1);
+  return SplitLivesAtRestarts(CutStory(story, follows ? std::nullopt : std::optional(slice_seconds), catalog),
+                              story.roles);
+}
+
+Host HostOf(const Story& story, const Story& lead, std::optional<int64_t> limit_bytes, StackCatalog& catalog) {
+  Host host{story.host->host.name(), story.timeline, CutLikeLead(story, lead, catalog)};
+  std::set<int> ranks;
+  for (const uint64_t main : story.roles.mains) {
+    if (const auto rank = story.roles.GroupOf(main).rank) ranks.insert(*rank);
+  }
+  host.ranks = {ranks.begin(), ranks.end()};
+  if (!story.boundaries.list.empty()) host.plan.first_number = story.boundaries.list[0].number;
+  if (story.boundaries.planned != 0) host.plan.last_number = story.boundaries.planned;
+  host.enforced_limit = EnforcedLimit(*story.host);
+  host.limit = limit_bytes ? Limit{limit_bytes, "option"} : host.enforced_limit;
+  host.ending = DescribeEnding(story, host.limit.bytes, catalog);
+  host.crowding = MeasureCrowding(story, catalog);
+  return host;
+}
+
+// A host numbers its processes and groups from 0, and the job numbers them through.
+void Join(Host host, const Roles& roles, Books& books) {
+  const size_t first_process = books.processes.size();
+  const auto first_group = static_cast<uint32_t>(books.groups.size());
+  books.groups.insert(books.groups.end(), roles.groups.begin(), roles.groups.end());
+  for (Process process : roles.processes) {
+    process.group += first_group;
+    if (process.parent) *process.parent += first_process;
+    books.processes.push_back(std::move(process));
+  }
+  RenumberGroups(*host.course, first_group);
+  if (host.ending.victim) {
+    RenumberGroups(*host.ending.held, first_group);
+    books.processes[*host.ending.victim += first_process].signal = host.ending.victim_signal;
+  }
+  books.hosts.push_back(std::move(host));
+}
+
+int Gravity(const Ending& ending) {
+  constexpr std::array kOrder = {EndingKind::kExited, EndingKind::kUnknown, EndingKind::kSignalled,
+                                 EndingKind::kRunning, EndingKind::kOomKilled};
+  return 4 * static_cast<int>(std::ranges::find(kOrder, ending.kind) - kOrder.begin()) + (ending.victim ? 2 : 0) +
+         (ending.status != 0 ? 1 : 0);
+}
+
+void DescribeJob(const Story& lead, Books& books) {
+  const HostRecording& host = *lead.host;
+  books.seconds = lead.seconds();
+  books.started_unix_ns = host.host.wall_ns();
+  if (!lead.roles.mains.empty()) {
+    const journal::Process& main = host.processes.at(lead.roles.mains[0]);
+    books.command = main.command();
+    books.directory = main.directory();
+    books.sample_bytes = main.period();
+  } else if (!host.launches.empty()) {
+    books.command = host.launches.begin()->second.command();
+  }
+}
+
+// Hosts that are cut like the first.
+std::vector<const Course*> AlignedCourses(const std::vector<Host>& hosts) {
+  const auto is_timed = [](const Host& host) { return host.course->epoch_source == EpochSource::kTime; };
+  std::vector<const Course*> aligned;
+  for (const Host& host : hosts) {
+    if (aligned.empty() || (is_timed(host) == is_timed(hosts[0]) && !host.course->epochs.empty()))
+      aligned.push_back(&*host.course);
+  }
+  return aligned;
+}
+
+// A job that ended before the first reading has no peak, rather than a peak of nothing.
+std::pair<std::optional<Balance>, std::optional<int64_t>> PeakOf(const Course& course, const Story& lead) {
+  const Balance* peak = course.startup_peak ? &*course.startup_peak : nullptr;
+  std::optional<int64_t> number;
+  for (const Epoch& epoch : course.epochs) {
+    if (peak != nullptr && epoch.peak.total() <= peak->total()) continue;
+    peak = &epoch.peak;
+    number = course.epoch_source == EpochSource::kTime ? lead.EpochAt(peak->seconds) : epoch.number;
+  }
+  return {peak != nullptr && peak->total() > 0 ? std::optional(*peak) : std::nullopt, number};
+}
+
+}  // namespace
+
+Books KeepBooks(const Recording& recording, std::optional<int64_t> limit_bytes) {
+  if (!limit_bytes) limit_bytes = LimitOfRun(recording);
+  Books books;
+  books.recording = recording.path;
+  books.is_damaged = recording.damaged;
+  Notices notices{recording.notices};
+  StackCatalog catalog(recording);
+  const std::vector<Story> stories = StoriesOf(recording, catalog);
+  for (const Story& story : stories) {
+    Join(HostOf(story, stories[0], limit_bytes, catalog), story.roles, books);
+    const Notices own = NoticesOf(story, *books.hosts.back().course);
+    for (const std::string& text : own.texts) notices.AddOnce(text);
+    books.is_partial = books.is_partial || own.is_partial;
+  }
+  if (!stories.empty()) {
+    DescribeJob(stories[0], books);
+    books.ending =
+        std::ranges::max_element(books.hosts, {}, [](const Host& host) { return Gravity(host.ending); })->ending;
+    const std::vector<const Course*> aligned = AlignedCourses(books.hosts);
+    if (aligned.size() < stories.size()) {
+      notices.AddOnce(
+          "Some hosts have no epochs. They are left out of the job's table, and their ranks are judged on time "
+          "slices.");
+    }
+    Course& course = books;
+    course =
+        aligned.size() == 1 ? *std::exchange(books.hosts[0].course, std::nullopt) : MergeCourses(aligned, books.groups);
+    std::tie(books.peak, books.peak_epoch) = PeakOf(course, stories[0]);
+  }
+  static_cast<Catalog&>(books) = std::move(catalog).Finish();
+  if (const auto changed = NoticeOfChangedFiles(books)) notices.AddOnce(*changed);
+  books.notices = std::move(notices.texts);
+  return books;
+}
+
+}  // namespace memcreep

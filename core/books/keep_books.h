@@ -1,0 +1,12 @@
+// From a recording to its books. Pure: no file and no clock is read here, or in any layer up to the tools.
+#pragma once
+
+#include "core/model/books.h"
+#include "core/recording/recording.h"
+
+namespace memcreep {
+
+// `limit_bytes` stands in for the job's own limit.
+Books KeepBooks(const Recording& recording, std::optional<int64_t> limit_bytes = std::nullopt);
+
+}  // namespace memcreep

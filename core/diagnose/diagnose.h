@@ -1,0 +1,16 @@
+// From a job's books to what they mean. The report, the gate and the early warning all come through here.
+#pragma once
+
+#include "core/model/report.h"
+
+namespace memcreep {
+
+// `epochs` asks whether a run of that many would fit, in place of as many as the job planned.
+Assessment Diagnose(const Books& books, std::optional<int64_t> epochs = std::nullopt);
+
+inline Report MakeReport(Books books, std::optional<int64_t> epochs = std::nullopt) {
+  Assessment assessment = Diagnose(books, epochs);
+  return {std::move(books), std::move(assessment)};
+}
+
+}  // namespace memcreep

@@ -1,0 +1,81 @@
+// What memcreep concludes from a job's books.
+#pragma once
+
+#include "core/model/balance.h"
+
+namespace memcreep {
+
+enum class Verdict : uint8_t { kGrowing, kHealthy, kInconclusive };
+constexpr std::string_view Name(Verdict verdict) {
+  return std::array{"growing", "healthy", "inconclusive"}[static_cast<size_t>(verdict)];
+}
+
+struct Growth {
+  std::optional<double> bytes_per_epoch;
+  std::optional<double> error_bytes;  // Half of the 95% interval, per epoch.
+  std::optional<double> bytes_per_second;
+  std::optional<double> error_bytes_per_second;
+};
+
+struct Finding {
+  Cause cause = Cause::kHeapLeak;
+  Role role = Role::kMain;
+  bool is_growing = false;  // It is a reason for the verdict `growing`.
+  int64_t bytes = 0;        // Held at the last floor. For a peak, a step or a plateau, the rise.
+  Growth growth;
+  std::optional<FrameIndex> site;
+  StackIndex stack = 0;  // Of those that share the site, the one that counts the most.
+  std::string path;
+  bool is_in_arena = false;      // Of an allocator inside the library at `path`.
+  std::optional<double> blocks;  // Gained per epoch, or per second, by a growing finding. Otherwise held.
+  std::optional<double> block_bytes;
+  std::optional<int64_t> epoch;  // Of a peak or a step, or where a plateau began.
+  int processes = 0;
+  std::vector<int> ranks;  // Those in which it was found, if not all.
+  std::string evidence;    // What was seen, in a sentence or two.
+  std::string advice;
+};
+
+struct Diagnosis {
+  Verdict verdict = Verdict::kInconclusive;
+  Growth growth;
+  bool is_settling = false;       // The allocator's slack rose, but too little and too unevenly to call it growth.
+  std::vector<Finding> findings;  // Most important first.
+  bool lacks_walks = false;       // Inconclusive, because floors with no page walk may hide what workers copy.
+  bool is_blind = false;          // Inconclusive, because the kernel's figures could not be read.
+};
+
+struct Forecast {
+  std::string host;
+  std::optional<int64_t> limit_bytes;  // With usable swap.
+  std::string limit_source;            // "cgroup", "machine" or "option".
+  int64_t swap_bytes = 0;
+  std::optional<int64_t> epoch_of_limit, earliest_epoch, latest_epoch;
+  std::optional<double> seconds_to_limit, earliest_seconds, latest_seconds;  // From the end of the recording.
+  std::optional<int64_t> planned_epochs;
+  std::optional<int64_t> needed_bytes;
+  int64_t needed_error_bytes = 0;
+  bool needed_is_lower_bound = false;
+  std::optional<bool> fits;
+  // The line that the peaks are expected to follow, from the last epoch on.
+  int64_t peak_now = 0;
+  Growth peak_growth;
+};
+
+struct Rank {
+  int rank = 0;
+  std::string host;
+  Diagnosis diagnosis;
+  bool stands_out = false;  // It grows and most do not, or it grows far faster.
+};
+
+struct Assessment {
+  Diagnosis diagnosis;
+  std::string why_inconclusive;
+  std::vector<Rank> ranks;
+  std::vector<Forecast> forecasts;  // One for each host.
+  Forecast forecast;                // Of the host that would reach its limit first.
+  std::vector<std::string> caveats;
+};
+
+}  // namespace memcreep

@@ -1,0 +1,61 @@
+// What a job holds at one moment, and who holds it. Amounts are bytes, and times are seconds from the start.
+#pragma once
+
+#include "core/model/accounts.h"
+#include "core/model/catalog.h"
+
+namespace memcreep {
+
+enum class Role : uint8_t { kMain, kWorkers };
+constexpr std::string_view Name(Role role) { return role == Role::kMain ? "main" : "workers"; }
+
+// A main process, the workers that one stack forked, or helpers such as a launcher.
+struct Group {
+  Role role = Role::kMain;
+  bool is_helper = false;
+  std::optional<int> rank;
+  std::string host;
+  std::string command;
+  StackIndex forked_at = 0;
+};
+
+// What one stack holds, resident, in one account and group.
+struct Share {
+  int64_t bytes = 0;
+  float blocks = 0;
+  StackIndex stack = 0;
+  uint32_t path = 0;  // In Catalog::paths, where 0 is none: the cached file, or the module of static data.
+  uint32_t group : 23 = 0;
+  Account account : 8 = Account::kHeap;
+  bool is_arena : 1 = false;  // Of an allocator inside the library at `path`.
+};
+
+struct GroupBalance {
+  uint32_t group = 0;
+  int processes = 0;
+  int threads = 0;
+  int64_t rss = 0;  // Summed, as `ps` would.
+  Accounts accounts;
+};
+
+// The books at one moment.
+struct Balance {
+  double seconds = 0;
+  bool is_measured = false;     // By a page walk. Otherwise it is carried forward from the last one.
+  bool has_blind_spot = false;  // Some of it could not be read, so it may be higher.
+  std::string phase;
+  Accounts accounts;
+  std::vector<GroupBalance> groups;
+  std::vector<Share> shares;  // The accounts that have stacks or files, broken down.
+
+  int64_t total() const { return accounts.total(); }
+};
+
+struct Moment {
+  double seconds = 0;
+  int processes = 0;
+  int64_t rss = 0;
+  Accounts accounts;
+};
+
+}  // namespace memcreep

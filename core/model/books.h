@@ -1,0 +1,118 @@
+// What a recording shows, in accounts and on one timeline, with no conclusion drawn.
+#pragma once
+
+#include <span>
+
+#include "core/model/balance.h"
+
+namespace memcreep {
+
+enum class EpochSource : uint8_t { kMarks, kLog, kTime };
+enum class EndingKind : uint8_t { kExited, kSignalled, kOomKilled, kRunning, kUnknown };
+
+constexpr std::string_view Name(EpochSource source) {
+  return std::array{"marks", "log", "time"}[static_cast<size_t>(source)];
+}
+constexpr std::string_view Name(EndingKind kind) {
+  return std::array{"exited", "signalled", "oom-killed", "running", "unknown"}[static_cast<size_t>(kind)];
+}
+
+// With the source `time`, a slice of time.
+struct Epoch {
+  int64_t number = 0;
+  double begin_seconds = 0, end_seconds = 0;
+  int life = 0;  // How many times the main process had been restarted.
+  std::optional<Balance> floor;
+  Balance peak;
+};
+
+// How the memory of a job, or of its part on one host, went from epoch to epoch.
+struct Course {
+  bool was_watched = false;  // The shim saw the allocations of the process that matters.
+  EpochSource epoch_source = EpochSource::kTime;
+  std::optional<Balance> startup_peak;  // Before the first epoch.
+  std::optional<Balance> opening;       // At the start of the first epoch.
+  std::vector<Epoch> epochs;
+  std::optional<Balance> last;  // The latest reading of the ledgers.
+};
+
+struct Ending {
+  EndingKind kind = EndingKind::kUnknown;
+  std::optional<int> status, signal;
+  std::string confidence;  // Of an out-of-memory kill: "confirmed" or "likely".
+  double seconds = 0;
+  std::optional<int64_t> epoch;
+  // Set when a process was killed, which may be a worker of a job that then exited.
+  std::optional<size_t> victim;  // In Books::processes.
+  std::optional<int> victim_signal;
+  std::optional<Balance> held;
+  std::vector<Moment> last_minute;
+  bool shm_was_full = false;
+};
+
+struct Process {
+  uint32_t pid = 0;
+  std::optional<size_t> parent;  // In Books::processes, which has parents first.
+  uint32_t group = 0;
+  std::string command;
+  double begin_seconds = 0;
+  std::optional<double> end_seconds;
+  std::optional<int> status, signal;
+  int64_t highest_rss = 0;
+  std::optional<int64_t> rss, pss;  // At the page walk that found its PSS highest.
+};
+
+struct Limit {
+  std::optional<int64_t> bytes;  // With usable swap.
+  std::string source;            // "cgroup", "machine" or "option".
+  int64_t swap_bytes = 0;
+};
+
+// What the job's own count of its epochs says, even where it is judged on time slices.
+struct Plan {
+  std::optional<int64_t> first_number;
+  std::optional<int64_t> last_number;  // The 10 of "Epoch 4/10".
+};
+
+// Far more threads were busy than there were CPUs for.
+struct Crowding {
+  Role role = Role::kMain;
+  StackIndex stack = 0;  // That started most of them.
+  double busy_threads = 0, cpus = 0;
+  double waiting_share = 0;
+};
+
+struct Host {
+  std::string name;
+  std::vector<Moment> timeline;  // Thinned to at most 2,000 moments, keeping the highs.
+  std::optional<Course> course;  // Nothing where it is the whole job's.
+  std::vector<int> ranks;
+  Plan plan;
+  Limit limit;           // The one that was asked about, else the next.
+  Limit enforced_limit;  // The kernel's.
+  Ending ending;
+  std::optional<Crowding> crowding;
+};
+
+struct Books : Catalog, Course {
+  std::string recording;
+  std::string command;
+  std::string directory;
+  int64_t started_unix_ns = 0;
+  double seconds = 0;
+  uint64_t sample_bytes = 0;
+  bool is_damaged = false;
+  bool is_partial = false;  // Part of the run was not recorded, or its blocks were not sampled.
+
+  std::optional<Balance> peak;  // The highest of the whole run, which may lie before the first epoch.
+  std::optional<int64_t> peak_epoch;
+  Ending ending;            // The gravest of the hosts'.
+  std::vector<Host> hosts;  // The one whose epochs lead comes first.
+  std::vector<Process> processes;
+  std::vector<Group> groups;
+  std::vector<std::string> notices;
+
+  const Course& CourseOf(const Host& host) const { return host.course ? *host.course : *this; }
+};
+
+}  // namespace memcreep
