@@ -31,24 +31,34 @@ std::optional<uint32_t> Counters::ClaimSlot(uint32_t holders) {
   return std::nullopt;
 }
 
-void Counters::Count(uint32_t slot, ledger::StackId stack, ledger::Kind kind, Amount amount, bool freed) {
+[[gnu::always_inline]] inline ledger::Counter* Counters::Find(uint32_t owner, ledger::StackId stack,
+                                                              ledger::Kind kind) {
   const auto entry = [this](uint32_t id) -> auto& { return file_.At<ledger::Counter>(ledger::kCounters, id - 1); };
   const uint32_t id = index_.Intern(
-      ledger::Mix(uint64_t{slot} << 32, stack), entry,
-      [&](const ledger::Counter& c) { return c.stack == stack && c.owner == slot && c.kind == kind; },
+      ledger::Mix(uint64_t{owner} << 32, stack), entry,
+      [&](const ledger::Counter& c) { return c.stack == stack && c.owner == owner && c.kind == kind; },
       [&]() -> uint32_t {
+        const uint64_t used = file_.header().used[ledger::kCounters].load(std::memory_order_relaxed);
+        if (owner != kEveryThread && used >= ledger::kShapes[ledger::kCounters].capacity / 4) return 0;
         const auto index = file_.Append(ledger::kCounters);
         if (!index) return 0;
         ledger::Counter& counter = entry(*index + 1);
         counter.stack = stack;
-        counter.owner = slot;
+        counter.owner = owner;
         counter.kind = kind;
         return *index + 1;
       });
-  if (id == 0) return;
-  ledger::Counter& counter = entry(id);
-  Raise(freed ? counter.freed_bytes : counter.made_bytes, amount.bytes);
-  Raise(freed ? counter.freed_blocks : counter.made_blocks, amount.blocks);
+  return id != 0 ? &entry(id) : nullptr;
+}
+
+void Counters::Count(uint32_t slot, ledger::StackId stack, ledger::Kind kind, Amount amount, bool freed) {
+  if (ledger::Counter* own = Find(slot, stack, kind)) {
+    Raise(freed ? own->freed_bytes : own->made_bytes, amount.bytes);
+    Raise(freed ? own->freed_blocks : own->made_blocks, amount.blocks);
+  } else if (ledger::Counter* shared = Find(kEveryThread, stack, kind)) {
+    (freed ? shared->freed_bytes : shared->made_bytes).fetch_add(amount.bytes, std::memory_order_relaxed);
+    (freed ? shared->freed_blocks : shared->made_blocks).fetch_add(amount.blocks, std::memory_order_relaxed);
+  }
 }
 
 }  // namespace memcreep::shim

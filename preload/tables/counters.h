@@ -5,6 +5,8 @@
 //   so a thread that reuses a buffer sees all its counts.
 // - Only that thread writes the buffer, and never from a signal handler that interrupted the shim. So a count is
 //   raised with a relaxed load and store, and no locked instruction.
+// - Entries are never taken back, and many threads on many stacks would use them all up. So past a quarter of them, a
+//   thread that has no entry of its own for a stack uses one that all threads share, with relaxed atomic additions.
 #pragma once
 
 #include "preload/os/intern_index.h"
@@ -31,6 +33,10 @@ class Counters {
   void Count(uint32_t slot, ledger::StackId stack, ledger::Kind kind, Amount amount, bool freed);
 
  private:
+  static constexpr uint32_t kEveryThread = UINT32_MAX;
+
+  ledger::Counter* Find(uint32_t owner, ledger::StackId stack, ledger::Kind kind);
+
   LedgerFile& file_;
   InternIndex<1 << 14> index_;
 };

@@ -92,6 +92,25 @@ TEST_CASE("counts add up across threads that reuse each other's buffers") {
   CHECK(counters->slots() <= 4 * kThreads);
 }
 
+TEST_CASE("more threads times stacks than there are counters are all counted") {
+  ScratchLedger scratch;
+  const Zeroed<shim::Counters> counters(scratch.file);
+  constexpr uint32_t kSlots = 128;
+  constexpr ledger::StackId kStacks = 2100;
+  static_assert(kSlots * kStacks > ledger::kShapes[ledger::kCounters].capacity);
+  OnAllThreads([&](uint64_t self) {
+    for (auto slot = static_cast<uint32_t>(self); slot < kSlots; slot += kThreads) {
+      for (ledger::StackId stack = 1; stack <= kStacks; ++stack)
+        counters->Count(slot, stack, ledger::Kind::kHeap, {1, 1}, false);
+    }
+  });
+  std::vector<uint64_t> made(kStacks + 1);
+  for (const auto& counter : scratch.view().Entries<const ledger::Counter>(ledger::kCounters))
+    made[counter.stack] += counter.made_bytes;
+  CHECK(std::ranges::count(made, kSlots) == kStacks);
+  CHECK(scratch.file.header().troubles == 0);
+}
+
 TEST_CASE("a lossy cache forgets, but never gives another key's value") {
   const Zeroed<shim::LossyCache<4>> cache;
   std::atomic<int> wrong = 0;
