@@ -8,6 +8,8 @@ target_link_libraries(memcreep_test_main PUBLIC Catch2::Catch2)
 file(GLOB_RECURSE shim_tests CONFIGURE_DEPENDS unit/preload/*.cc)
 add_executable(shim_tests ${shim_tests})
 target_link_libraries(shim_tests PRIVATE memcreep_test_main preload_engine)
+# It plays an interpreter, which the shim looks up by name.
+set_target_properties(shim_tests PROPERTIES ENABLE_EXPORTS ON)
 
 file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS unit/core/*.cc unit/tools/*.cc)
 add_executable(unit_tests ${unit_tests})

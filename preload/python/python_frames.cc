@@ -102,14 +102,18 @@ const Module& PythonModule() { return python.module; }
 bool IsOutsidePython() { return python.layout != nullptr && python.is_finalizing() == 0 && python.this_thread() == 0; }
 
 size_t ReadPythonFrames(std::span<PythonFrame> frames) {
-  // Finalization frees the states of threads that are still running.
+  // Finalization frees the states of threads that are still running, at any moment after it has said so. It leaves
+  // their frames alone. So what was read from the state counts only if it had still not begun afterwards.
   if (python.layout == nullptr || python.is_finalizing() != 0) return 0;
   const PythonLayout& layout = *python.layout;
   const uintptr_t thread = python.this_thread();
   if (thread == 0) return 0;
+  const bool is_in_cframe = layout.minor == 11 || layout.minor == 12;
   uintptr_t cframe = layout.thread_cframe != 0 ? Load<uintptr_t>(thread + layout.thread_cframe) : 0;
-  const uintptr_t holder = layout.minor == 11 || layout.minor == 12 ? cframe : thread;
-  uintptr_t frame = holder != 0 ? Load<uintptr_t>(holder + layout.thread_frame) : 0;
+  uintptr_t frame = is_in_cframe ? 0 : Load<uintptr_t>(thread + layout.thread_frame);
+  std::atomic_thread_fence(std::memory_order_acquire);
+  if (python.is_finalizing() != 0) return 0;
+  if (is_in_cframe && cframe != 0) frame = Load<uintptr_t>(cframe + layout.thread_frame);
 
   size_t count = 0;
   for (size_t step = 0; frame != 0 && count < frames.size() && step < 2 * frames.size(); ++step) {
