@@ -33,12 +33,13 @@ struct PoolSamples {
 // nothing to test.
 struct PythonMalloc {
   using Function = void* (*)(void* context, size_t size);
-  void Alert() { next.store(after_alert, std::memory_order_relaxed); }
+  void Aim(Function function) { std::atomic_ref(next).store(function, std::memory_order_relaxed); }
+  void Alert() { Aim(after_alert); }
 
-  std::atomic<Function> next;
+  Function next;         // Read with a plain load, which the compiler folds into the jump. Either value will do.
   Function after_alert;  // It calls ClaimPoolSamples.
 };
-extern constinit PythonMalloc python_malloc;
+[[gnu::visibility("hidden")]] extern constinit PythonMalloc python_malloc;
 
 // The caller is on a side stack. `package` must last.
 void AwaitPythonCaller(Session& session, uintptr_t address, ledger::StackId stack, const char* package);

@@ -33,7 +33,7 @@ std::atomic<bool> ever_sampled;
 
 void* MallocAfterAlert(void* context, size_t size) {
   // An alert that comes meanwhile is not lost.
-  python_malloc.next.store(pymalloc.malloc, std::memory_order_relaxed);
+  python_malloc.Aim(pymalloc.malloc);
   if (!ClaimPoolSamples()) python_malloc.Alert();
   return pymalloc.malloc(context, size);
 }
@@ -44,12 +44,12 @@ void* MallocAfterAlert(void* context, size_t size) {
 }
 
 [[gnu::noinline]] void* MallocAndRecord(void* context, size_t size) {
-  return Record(python_malloc.next.load(std::memory_order_relaxed)(context, size), size);
+  return Record(python_malloc.next(context, size), size);
 }
 
 void* Malloc(void* context, size_t size) {
   if (__builtin_expect(size <= kLargestSmall, 1) && IsDue(size)) return MallocAndRecord(context, size);
-  return python_malloc.next.load(std::memory_order_relaxed)(context, size);
+  return python_malloc.next(context, size);
 }
 
 void* Calloc(void* context, size_t count, size_t size) {
