@@ -10,10 +10,13 @@ namespace {
 // For the journals, a page walk, and the symbol helper.
 constexpr size_t kSpareDescriptors = 48;
 
-std::string CommandOf(const Kernel& kernel, const std::string& directory) {
-  std::string command = kernel.Read(directory + "/cmdline").value_or("").substr(0, sizeof ledger::Header::command);
+// One that is exiting has no command line, and keeps its last.
+void NoteCommand(const Kernel& kernel, Member& member) {
+  std::string command =
+      kernel.Read(member.directory + "/cmdline").value_or("").substr(0, sizeof ledger::Header::command);
   std::ranges::replace(command, '\0', ' ');
-  return command.substr(0, command.find_last_not_of(' ') + 1);
+  command.erase(command.find_last_not_of(' ') + 1);
+  if (!command.empty()) member.process.set_command(std::move(command));
 }
 
 // Once its first thread has ended, a process shows its memory only under the others.
@@ -32,6 +35,19 @@ void NoteStatus(Member& member, const proc::Status& status) {
     member.spike_kib = std::max(member.spike_kib, status.high_water_kib - std::min(status.high_water_kib, other));
   }
   member.status = status;
+}
+
+// The stack of the forks that were going on in the clock tick when the child started, unless they differ.
+ledger::StackId StackOfFork(const ledger::Header& parent, uint64_t start_ticks) {
+  ledger::StackId found = 0;
+  for (const ledger::Fork& fork : parent.latest_forks) {
+    const uint64_t end_ns = fork.end_ns;
+    if (fork.stack == 0 || fork.begin_ns / proc::kTickNs > start_ticks) continue;
+    if (end_ns != 0 && end_ns / proc::kTickNs < start_ticks) continue;
+    if (found != 0 && found != fork.stack) return 0;
+    found = fork.stack;
+  }
+  return found;
 }
 
 }  // namespace
@@ -75,6 +91,7 @@ void ProcessTree::DescribeByLedger(Member& member, ProcessTable& table) {
       process.clear_ledger();
       process.clear_period();
       process.set_forked(false);
+      NoteCommand(kernel_, member);
     }
   }
   if (!image.is_outlived) image.fold.Describe(process);
@@ -238,7 +255,12 @@ Member& ProcessTree::Adopt(const ProcessNames& names, uint64_t id_if_unseen) {
                                   member.stat ? member.stat->start_ticks : id_if_unseen);
   process.set_id(by_id_.contains(id) ? id_if_unseen : id);
   by_id_[process.id()] = &member;
-  if (member.stat) SetParent(member, WithEntry(member.stat->parent));
+  const Member* parent = member.stat ? WithEntry(member.stat->parent) : nullptr;
+  SetParent(member, parent);
+  if (parent != nullptr && parent->ledger() != nullptr && process.forked()) {
+    LedgerFold& fold = *parent->ledger();
+    process.set_fork_stack(fold.Stack(StackOfFork(fold.view().header(), member.stat->start_ticks)));
+  }
   if (process.forked() && member.status) process.set_anon_kib_at_fork(member.status->anon_kib);
   return member;
 }
@@ -278,9 +300,7 @@ void ProcessTree::NoteStat(Member& member, proc::Stat stat) {
   const bool is_other_image = !member.stat || stat.image != member.stat->image;
   if (is_other_image && (member.images.empty() || member.images.back()->is_outlived)) {
     member.process.set_forked(stat.forked);
-    // One that is exiting has no command line.
-    if (std::string command = CommandOf(kernel_, member.directory); !command.empty())
-      member.process.set_command(std::move(command));
+    NoteCommand(kernel_, member);
   }
   member.stat = std::move(stat);
 }

@@ -179,6 +179,13 @@ struct LibraryQuestion {
   std::array<Slot, 16> slots;
 };
 
+// A call of fork, by which the collector tells where a child that has no ledger came from. Times are since boot.
+// The forking thread clears `end_ns`, fills in the rest, and stores `end_ns` (release) once fork has returned.
+struct Fork {
+  std::atomic<uint64_t> begin_ns, end_ns;
+  std::atomic<StackId> stack;
+};
+
 // Marks, totals and segments are rings: entry i lies at i modulo the capacity.
 enum Section { kNodes, kStrings, kCounters, kThreads, kMappings, kMarks, kTotals, kSegments, kSamples, kSectionCount };
 
@@ -230,6 +237,7 @@ struct Header {
   uint64_t loaded_wall_ns;   // When its program was loaded. A source file that changed later may not be what ran.
   uint64_t mapped_at;
   LibraryQuestion library;
+  std::array<Fork, 32> latest_forks;  // The one with serial number n is at n modulo the size.
 };
 inline constexpr uint32_t kExited = 1U << 8;
 static_assert(sizeof(Header) <= kBlockBytes);

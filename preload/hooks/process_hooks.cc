@@ -29,11 +29,20 @@ void UnshareInterrupted(bool in_child) {
   interrupted = nullptr;
 }
 
+ledger::Fork& OwnFork(Session& session) {
+  auto& forks = session.file.header().latest_forks;
+  return forks[self.fork_serial % forks.size()];
+}
+
 void BeforeFork() {
   if (!settings.started.load(std::memory_order_acquire)) return;
   Enter([](Session& session, const Registers& registers) {
     self.fork_stack = session.stacks.Capture(registers, self.stack);
     self.fork_serial = session.file.header().forks.fetch_add(1, std::memory_order_relaxed) + 1;
+    ledger::Fork& fork = OwnFork(session);
+    fork.end_ns = 0;
+    fork.stack = self.fork_stack;
+    fork.begin_ns = os::NowNs(CLOCK_BOOTTIME);
   });
   self.paused_unwinder = !self.busy && PauseUnwindLearning();
   self.parent = self.session;
@@ -44,6 +53,12 @@ void AfterFork(bool in_child) {
   UnshareInterrupted(in_child);
   if (self.paused_unwinder) ResumeUnwindLearning();
   self.paused_unwinder = false;
+}
+
+void InParent() {
+  AfterFork(false);
+  if (self.busy || !settings.started.load(std::memory_order_acquire)) return;
+  if (Session* session = ExistingSession()) OwnFork(*session).end_ns = os::NowNs(CLOCK_BOOTTIME);
 }
 
 // The child has one thread, so a descriptor can be borrowed unseen.
@@ -118,8 +133,7 @@ void NoteExit(int status) {
 void InstallProcessHandlers() {
   constexpr int kWipeOnFork = 18;
   if (os::Syscall(SYS_madvise, &process, sizeof process, kWipeOnFork) != 0) settings.unwiped_pid = os::Pid();
-  pthread_atfork(
-      BeforeFork, [] { AfterFork(false); }, InChild);
+  pthread_atfork(BeforeFork, InParent, InChild);
   on_exit([](int status, void*) { NoteExit(status); }, nullptr);
 }
 

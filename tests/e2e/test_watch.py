@@ -95,7 +95,7 @@ def test_the_view_survives_resizing_and_quits(job):
         shown.expect(r"^\d\d\.\d MiB of 200 MiB █+░+ +[34]\d% $")
         shown.expect(r"^ +0 .*███$")
         shown.expect(r"MiB per epoch +heap leak, main process +\\x1b\]0;owned")
-        shown.expect(r"2 processes *\n *\d+ .*iB   /usr/bin/python3 .*\n *\d+ .*B     \S")
+        shown.expect(r"2 processes *\n *\d+ .*iB   /usr/bin/python3 .*\n *\d+ .* forked at job.py")
         assert shown.screen.title == ""
         for columns, rows in [(40, 12), (3, 2), (150, 50)]:
             shown.resize(columns, rows)
