@@ -1,10 +1,31 @@
 """Each example gets its own diagnosis on real PyTorch, and is healthy once cured."""
 
+from pathlib import Path
+
 import pytest
-from harness import MIB, PYTHON, ROOT, SHIM, causes, execute, floors, marked_line, memcreep, record, report
+from harness import MIB, PYTHON, ROOT, SHIM, causes, execute, floors, marked_line, memcreep, record, report, script
 
 EXAMPLES = ROOT / "examples"
 LEAKS = {"heap-leak", "python-objects", "mapping-leak", "thread-leak", "shared-memory"}
+
+# The job itself asks the kernel what its process tree holds, right after each line that begins an epoch.
+MEASURE_AT_EACH_EPOCH = """
+    import builtins, glob, os, re
+
+    def held(pid):
+        text = "".join(open(f"/proc/{pid}/{name}").read() for name in ("smaps_rollup", "status"))
+        own = sum(map(int, re.findall(r"^(?:Pss_Anon|Pss_Shmem|SwapPss|VmPTE):\\s+(\\d+)", text, re.MULTILINE))) * 1024
+        stats = [open(path).read() for path in glob.glob(f"/proc/{pid}/task/*/children")]
+        return own + sum(map(held, " ".join(stats).split()))
+
+    def measuring_print(*words, plain=print, **options):
+        plain(*words, **options)
+        if str(words[0]).lower().startswith("epoch"):
+            with open("measured", "a") as file:
+                plain(held(os.getpid()), file=file)
+
+    builtins.print = measuring_print
+"""
 
 DIAGNOSES = [
     ("heap_leak", "heap-leak", "growing", "main", "loss.item()"),
@@ -25,7 +46,8 @@ DIAGNOSES = [
 @pytest.mark.parametrize(("name", "cause", "verdict", "role", "advice"), DIAGNOSES, ids=[d[0] for d in DIAGNOSES])
 def test_example_is_diagnosed(name, cause, verdict, role, advice):
     path = EXAMPLES / f"{name}.py"
-    result = record(PYTHON, path)
+    script(MEASURE_AT_EACH_EPOCH, "sitecustomize.py")
+    result = record(PYTHON, path, env={"PYTHONPATH": Path.cwd()})
     assert (result["verdict"], result["epoch_source"]) == (verdict, "log")
     assert cause in (causes(result)[:1] if verdict == "growing" else causes(result))
     finding = result["findings"][causes(result).index(cause)]
@@ -36,8 +58,9 @@ def test_example_is_diagnosed(name, cause, verdict, role, advice):
     if cause == "file-cache":
         assert finding["path"].endswith(".images")
     assert len(floors(result)) == 7
-    for floor in floors(result):
-        assert sum(size for account, size in floor["accounts"].items() if account != "file_cache") == floor["total"]
+    measured = [int(line) for line in Path("measured").read_text().split()]
+    for floor, total in zip(floors(result), measured[1:], strict=True):
+        assert floor["total"] == pytest.approx(total, rel=0.03)
         assert abs(floor["accounts"]["unexplained"]) < 0.05 * floor["total"]
 
 

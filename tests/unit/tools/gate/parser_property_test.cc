@@ -1,6 +1,7 @@
 // The fuzzers' properties on seeded inputs, and the committed recording of format version 1.
 #include <catch2/catch.hpp>
 
+#include "absl/strings/str_replace.h"
 #include "tests/fuzz/recorded_input.h"
 #include "tests/fuzz/seeded.h"
 #include "tests/fuzz/typed_input.h"
@@ -28,6 +29,15 @@ TEST_CASE("the committed recording and its JSON report tell of the same leak") {
   CHECK_THAT(comparison.growing[0].latest().site->function, Catch::EndsWith("KeepResults"));
   CHECK(*comparison.growing[0].latest().growth.bytes_per_epoch == Approx(4 * kMiB).epsilon(0.02));
   CHECK(comparison.held.empty());
+}
+
+TEST_CASE("a baseline may lack an account, or have one that this release does not know") {
+  const std::string text = ReadFile(kFixtureReport).value();
+  const Accounts whole = ParseDigest(text).value().peak.value();
+  const Accounts other = ParseDigest(absl::StrReplaceAll(text, {{"\"heap\":", "\"pinned\":"}})).value().peak.value();
+  REQUIRE(whole[Account::kHeap] > 0);
+  CHECK(other[Account::kHeap] == 0);
+  CHECK(other.total() == whole.total());
 }
 
 TEST_CASE("a journal that is cut at any byte is read up to its last whole record") {
