@@ -67,7 +67,8 @@ Boundaries ChooseBoundaries(const HostRecording& host, const absl::flat_hash_map
   int life = 0;
   for (const Mark* mark : best) {
     if (!result.list.empty() && result.list.back().process != mark->process()) ++life;
-    result.list.push_back({mark->number(), mark->time_ns(), mark->process(), life});
+    result.list.push_back({mark->number(), mark->time_ns(), mark->process(), life, 0,
+                           static_cast<double>(mark->number()) - static_cast<double>(best[0]->number())});
     if (mark->planned() != 0 && mark->planned() >= mark->number()) result.planned = mark->planned();
   }
   return result;

@@ -11,11 +11,14 @@ struct Boundary {
   int64_t time_ns;
   uint64_t process;
   int life;
+  int stage = 0;        // How many times the numbers had started again, as in a new fold or after a requeue.
+  double position = 0;  // Units of the job's count since the first boundary, through all stages. It only rises.
 };
 
 struct Boundaries {
   EpochSource source = EpochSource::kTime;
   std::vector<Boundary> list;
+  std::string unit = "epoch";  // What the job counts, in the singular.
   int64_t planned = 0;
   bool is_relayed = false;
   bool log_was_buffered = false;  // Several epochs came in one write, so their times mean nothing.

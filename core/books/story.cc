@@ -156,6 +156,7 @@ size_t CountSliceFloors(const Story& story, double slice_seconds) {
 
 Course CutStory(const Story& story, std::optional<double> slice_seconds, StackCatalog& catalog) {
   Course course{story.was_watched(), slice_seconds ? EpochSource::kTime : story.boundaries.source};
+  if (course.epoch_source != EpochSource::kTime) course.epoch_unit = story.boundaries.unit;
   if (story.tallies.empty()) return course;
   const std::vector<Stretch> stretches = slice_seconds ? InSlices(story, *slice_seconds) : AtBoundaries(story);
 

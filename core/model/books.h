@@ -30,6 +30,7 @@ struct Epoch {
 struct Course {
   bool was_watched = false;  // The shim saw the allocations of the process that matters.
   EpochSource epoch_source = EpochSource::kTime;
+  std::string epoch_unit;  // What the job counts, such as "epoch" or "step". Empty with the source `time`.
   std::optional<Balance> startup_peak;  // Before the first epoch.
   std::optional<Balance> opening;       // At the start of the first epoch.
   std::vector<Epoch> epochs;
