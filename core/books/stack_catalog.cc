@@ -40,6 +40,17 @@ std::optional<FrameIndex> SiteOf(const std::vector<FrameIndex>& stack, const std
   return std::nullopt;
 }
 
+std::optional<FrameIndex> ImportOf(const std::vector<FrameIndex>& stack, const std::vector<Frame>& frames) {
+  std::optional<FrameIndex> module;
+  for (const FrameIndex index : stack) {
+    const Frame& frame = frames[index];
+    if (!frame.is_python) continue;
+    if (frame.file.starts_with("<frozen importlib._bootstrap")) return module.value_or(index);
+    if (frame.function == "<module>") module = index;
+  }
+  return std::nullopt;
+}
+
 StackCatalog::StackCatalog(const Recording& recording) : recording_(recording) {
   catalog_.stacks.emplace_back();
   catalog_.paths.emplace_back();
@@ -51,14 +62,24 @@ StackIndex StackCatalog::Stack(uint64_t id) {
   const auto [known, is_new] = stacks_.try_emplace(id, catalog_.stacks.size());
   if (!is_new) return known->second;
   memcreep::Stack stack;
+  std::vector<FrameIndex> starter;
+  std::vector<FrameIndex>* part = &stack.frames;
   auto link = recording_.stacks.find(id);
   for (size_t depth = 0; link != recording_.stacks.end() && depth < kMaxDepth; ++depth) {
-    const std::vector<FrameIndex>& frames = Frames(link->second.frame);
-    stack.frames.insert(stack.frames.end(), frames.begin(), frames.end());
+    if (IsThreadStart(link->second.frame)) {
+      part = &starter;
+    } else {
+      const std::vector<FrameIndex>& frames = Frames(link->second.frame);
+      part->insert(part->end(), frames.begin(), frames.end());
+    }
     link = recording_.stacks.find(link->second.parent);
   }
   stack.frames.shrink_to_fit();
   stack.site = SiteOf(stack.frames, catalog_.frames);
+  // A pool that an import started serves the whole job, so that line says nothing.
+  const std::optional<FrameIndex> started_at = SiteOf(starter, catalog_.frames);
+  const auto is_own = [&](std::optional<FrameIndex> site) { return site && catalog_.frames[*site].is_own; };
+  if (!is_own(stack.site) && is_own(started_at) && !ImportOf(starter, catalog_.frames)) stack.site = started_at;
   catalog_.stacks.push_back(std::move(stack));
   return known->second;
 }
@@ -77,6 +98,11 @@ uint32_t StackCatalog::Path(uint64_t id) {
   const auto [known, is_new] = paths_.try_emplace(id, catalog_.paths.size());
   if (is_new) catalog_.paths.push_back(recording_.Text(id));
   return known->second;
+}
+
+bool StackCatalog::IsThreadStart(uint64_t frame) const {
+  const auto raw = recording_.frames.find(frame);
+  return raw != recording_.frames.end() && raw->second.place() == 0 && raw->second.where() == ledger::kThreadStart;
 }
 
 const std::vector<FrameIndex>& StackCatalog::Frames(uint64_t id) {

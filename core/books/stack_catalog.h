@@ -14,10 +14,13 @@ class StackCatalog {
   uint32_t Path(uint64_t id);
   std::optional<FrameIndex> SiteOfStack(StackIndex stack) const { return catalog_.stacks[stack].site; }
 
+  const Catalog& so_far() const { return catalog_; }
+
   // Also says what each stack allocated over the whole run.
   Catalog Finish() &&;
 
  private:
+  bool IsThreadStart(uint64_t frame) const;
   const std::vector<FrameIndex>& Frames(uint64_t id);
   FrameIndex Intern(Frame frame);
 
@@ -32,5 +35,8 @@ class StackCatalog {
 // The line to blame: the innermost in the user's own code, Python first. With none, the innermost Python frame, else
 // the innermost native one outside the allocators.
 std::optional<FrameIndex> SiteOf(const std::vector<FrameIndex>& stack, const std::vector<Frame>& frames);
+
+// If Python was importing a module: the top-level frame of the innermost one, or the importer's where it has none.
+std::optional<FrameIndex> ImportOf(const std::vector<FrameIndex>& stack, const std::vector<Frame>& frames);
 
 }  // namespace memcreep

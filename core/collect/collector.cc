@@ -127,10 +127,14 @@ void Collector::ServeWaiting(const std::vector<PendingMark>& waiting) {
 }
 
 // Without forked workers nothing is copied, and the cheap figures give a verdict its totals.
-Schedule::Purpose Collector::NextBoundary() {
-  const Schedule::Purpose purpose = schedule_.NextBoundary();
+Schedule::Purpose Collector::PurposeOfFloor(Schedule::Purpose purpose) {
   const auto is_forked = [](const Member& member) { return member.counts() && member.process.forked(); };
   return std::ranges::any_of(tree_.members(), is_forked) ? purpose : Schedule::kEssential;
+}
+
+// Until a job shows its rounds, these walks are its only floors.
+Schedule::Purpose Collector::PurposeOfPeriodicWalk() {
+  return schedule_.HasRounds() ? Schedule::kOptional : PurposeOfFloor(Schedule::kForVerdict);
 }
 
 void Collector::KeepMark(const PendingMark& pending, Instant time) {
@@ -200,7 +204,7 @@ void Collector::Tick() {
     ReadInDetail(Reading::HIGH, Schedule::kHigh);
   } else if (age >= next_detail_age_) {
     ReadInDetail(Reading::PERIODIC,
-                 schedule_.IsPeriodicWalkDue(age) ? std::optional(Schedule::kOptional) : std::nullopt);
+                 schedule_.IsPeriodicWalkDue(age) ? std::optional(PurposeOfPeriodicWalk()) : std::nullopt);
   }
   if (age >= next_churn_age_) KeepChurn();
 }
@@ -219,6 +223,7 @@ void Collector::ReadInDetail(Reading::Cause cause, std::optional<Schedule::Purpo
     reading = reader_.Ledgers();
     reading->set_approximate(approximate);
   }
+  if (schedule_.IsCensusDue(Age())) reader_.TakeCensus(time, *reading);
   Keep(std::move(*reading), cause, time);
   highest_gauge_ = std::max(highest_gauge_, reader_.Gauge());
   if (cause == Reading::PERIODIC) next_detail_age_ = Age() + Schedule::DetailInterval(Age());
@@ -284,6 +289,7 @@ void Collector::Write() {
     if (fate != JournalKeeper::Fate::kDropped) continue;
     member.journaled_process.clear();
     member.journaled_holdings.reset();
+    member.census.Forget();
   }
 }
 

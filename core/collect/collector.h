@@ -36,7 +36,9 @@ class Collector {
   std::vector<PendingMark> TakeMarks();
   void ServeMarks();
   void ServeWaiting(const std::vector<PendingMark>& waiting);
-  Schedule::Purpose NextBoundary();
+  Schedule::Purpose PurposeOfPeriodicWalk();
+  Schedule::Purpose PurposeOfFloor(Schedule::Purpose purpose);
+  Schedule::Purpose NextBoundary() { return PurposeOfFloor(schedule_.NextBoundary()); }
   void FollowRankZero();
   void FoldEnded();
   void Tick();

@@ -1,6 +1,7 @@
 // What the collector keeps about one process of the job.
 #pragma once
 
+#include "core/collect/census.h"
 #include "core/collect/thread_watch.h"
 #include "core/kernel/process_table.h"
 #include "core/recording/mapped_ledger.h"
@@ -41,6 +42,7 @@ struct Member {
   journal::Process::Obstacle obstacle = journal::Process::NONE;  // Why the status could not be read just now.
   uint64_t spike_kib = 0;
   std::optional<Holdings> journaled_holdings{std::in_place};  // Nothing once the journal has lost track of them.
+  Census census;
   ThreadWatch threads;
   bool ended = false;
   bool noteworthy = false;

@@ -157,6 +157,14 @@ journal::Reading TreeReader::Walk(Instant now) {
   return reading;
 }
 
+void TreeReader::TakeCensus(Instant now, journal::Reading& reading) {
+  for (journal::ProcessReading& entry : *reading.mutable_processes()) {
+    Member& member = *tree_.Find(entry.process());
+    if (member.ledger() != nullptr && entry.has_detail())
+      member.census.Take(*member.ledger(), now, *entry.mutable_detail());
+  }
+}
+
 void TreeReader::TakeSegments() {
   for (Member& member : tree_.members()) {
     for (const auto& image : member.images) {

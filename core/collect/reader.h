@@ -19,6 +19,9 @@ class TreeReader {
   // The statuses, with what one member stored about itself at a mark.
   journal::Reading OwnTotals(Member& member, Image& image, const ledger::Mark& mark);
 
+  // Adds the ages of the samples to a reading of the ledgers.
+  void TakeCensus(Instant now, journal::Reading& reading);
+
   // Hands the files in memory that the ledgers have noted to the measurement of shared memory.
   void TakeSegments();
 

@@ -19,10 +19,10 @@ class Schedule {
   static Duration KeptTickInterval(Duration age) { return std::clamp<Duration>(age / 200, 100ms, 1min); }
 
   // The ledgers are read this often, so that a job with no epochs can be judged on time slices.
-  static Duration DetailInterval(Duration age) { return std::clamp<Duration>(age / 40, 500ms, 10min); }
+  static Duration DetailInterval(Duration age) { return std::clamp<Duration>(age / 40, 250ms, 10min); }
 
   // Page walks cost milliseconds and stall the job's mmap calls, so they are paid for from budgets of CPU time:
-  // 0.4% for boundaries and all-time highs, and 0.1% for the rest. One may be overdrawn once, and is then repaid.
+  // 0.4% for floors and all-time highs, and 0.1% for the rest. One may be overdrawn once, and is then repaid.
   // Highs stop short of the end of theirs, since a job's first climb would leave nothing for its floors.
   // The few walks that a verdict cannot do without may then draw on a reserve, which is never refilled.
   enum Purpose { kEssential, kHigh, kOptional, kForVerdict };
@@ -43,13 +43,24 @@ class Schedule {
     return kForVerdict;
   }
 
+  bool HasRounds() const { return boundaries_ >= 5; }
+
+  // Call once for each reading of the ledgers. A verdict goes by the last census, which is then never far back.
+  bool IsCensusDue(Duration age) {
+    if (++readings_ < census_reading_ + census_reading_ / 16 && age < census_age_ + census_age_ / 16) return false;
+    census_reading_ = readings_;
+    census_age_ = age;
+    return true;
+  }
+
   Duration SinceLastWalk(Duration age) const { return age - last_walk_; }
   bool IsPeriodicWalkDue(Duration age) const { return SinceLastWalk(age) >= std::clamp<Duration>(age / 8, 1s, 10min); }
 
  private:
   std::array<Duration, 4> spent_{};
   int64_t boundaries_ = 0, needed_boundary_ = 0;
-  Duration last_walk_{};
+  int64_t readings_ = 0, census_reading_ = 0;
+  Duration last_walk_{}, census_age_{};
 };
 
 }  // namespace memcreep

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -61,6 +62,8 @@ struct Node {
   uint32_t where;  // Native: the address in the module's file. Python: the line.
   uint32_t is_python;
 };
+// The `where` of a Node with no place, at which a thread's own frames end. Those outside it started the thread.
+inline constexpr uint32_t kThreadStart = UINT32_MAX;
 
 // `length` bytes follow.
 struct String {
@@ -82,12 +85,22 @@ struct alignas(64) Counter {
 };
 
 struct Sample {
-  uint64_t size;
-  uint64_t weight;  // The bytes that this sample stands for: size / p.
+  uint64_t size : 48;
+  uint64_t birth_high : 16;
+  uint64_t weight : 48;  // The bytes that this sample stands for: size / p.
+  uint64_t birth_low : 16;
   StackId stack;
   uint32_t forks_before : 24;  // Header::forks at its birth, so that a child is blamed only for what it inherited.
   Kind kind : 8;
+
+  // Nanoseconds since Header::created_ns, as a float in the two halves: to 60 ms after a week. 0 in version 1.
+  constexpr float birth() const { return std::bit_cast<float>(static_cast<uint32_t>(birth_high) << 16 | birth_low); }
+  constexpr void set_birth(float nanoseconds) {
+    birth_high = std::bit_cast<uint32_t>(nanoseconds) >> 16;
+    birth_low = std::bit_cast<uint32_t>(nanoseconds) & 0xffff;
+  }
 };
+static_assert(sizeof(Sample) == 24);
 
 inline constexpr size_t kBucketSlots = 16;
 inline constexpr uint64_t kSlotBeingWritten = 1;
@@ -119,6 +132,7 @@ struct Thread {
   std::atomic<uint64_t> handle;  // Its pthread_t, which glibc keeps at the top of the stack.
   uint64_t stack_bytes;          // 0 where the stack is the job's own memory, or unknown.
   StackId creator;
+  StackId origin;  // A kThreadStart node, on which the stacks of its allocations stand.
   void* (*routine)(void*);
   void* argument;
 };

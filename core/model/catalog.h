@@ -31,8 +31,8 @@ using StackIndex = uint32_t;  // Stack 0 is the empty one.
 
 struct Stack {
   std::vector<FrameIndex> frames;  // Innermost first.
-  std::optional<FrameIndex> site;
-  int64_t allocated_bytes = 0;  // Over the whole run, freed or not.
+  std::optional<FrameIndex> site;  // One of `frames`, or else the user's line that started its thread.
+  int64_t allocated_bytes = 0;     // Over the whole run, freed or not.
   double allocated_blocks = 0;
 };
 

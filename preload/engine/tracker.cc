@@ -90,10 +90,17 @@ void OnThreadEnd(void* /*unused*/) {
     const auto address = reinterpret_cast<uintptr_t>(block);
     // An allocator's own functions, such as jemalloc's dallocx, free behind the hooks' back.
     if (MayBeSampled(block)) Remove(*session, address);
-    const ledger::StackId stack = session->stacks.Capture(registers, self.stack);
-    Insert(*session, address,
-           {size, SampleWeight(size, period), stack,
-            session->file.header().forks.load(std::memory_order_relaxed) & 0xffffff, kind});
+    // A library's pool thread works for whoever calls the library next, not for the line that started it.
+    const ledger::StackId stack =
+        session->stacks.Capture(registers, self.stack, package == nullptr ? OwnOrigin(*session) : 0);
+    const ledger::Header& header = session->file.header();
+    Sample sample{.size = size,
+                  .weight = SampleWeight(size, period),
+                  .stack = stack,
+                  .forks_before = header.forks.load(std::memory_order_relaxed) & 0xffffff,
+                  .kind = kind};
+    sample.set_birth(static_cast<float>(os::NowNs() - header.created_ns + 1));
+    Insert(*session, address, sample);
     if (package != nullptr && IsOutsidePython()) AwaitPythonCaller(*session, address, stack, package);
   });
   return block;
@@ -128,7 +135,7 @@ void Count(Session& session, ledger::StackId stack, ledger::Kind kind, Amount am
     const std::optional<uint32_t> slot = session.counters.ClaimSlot(Thread::kRunning);
     if (!slot) return;
     Thread& thread = session.counters.thread(*slot);
-    thread.handle = thread.stack_bytes = thread.creator = 0;
+    thread.handle = thread.stack_bytes = thread.creator = thread.origin = 0;
     AdoptSlot(*slot);
   }
   session.counters.Count(self.slot - 1, stack, kind, amount, freed);

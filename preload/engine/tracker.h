@@ -36,6 +36,11 @@ template <typename Allocate>
   return !counted && IsDue(size) ? RecordBlock(block, size, kind) : block;
 }
 
+// See ledger::Thread::origin.
+inline ledger::StackId OwnOrigin(Session& session) {
+  return self.slot != 0 ? session.counters.thread(self.slot - 1).origin : 0;
+}
+
 inline Amount AmountOf(const ledger::Sample& sample) {
   return {sample.weight, sample.weight * ledger::kOneBlock / sample.size};
 }

@@ -114,7 +114,7 @@ ledger::StringId PathOfModule(Session& session, uintptr_t address) {
       // The line that happens to need a new arena is not the one that fills it.
       range.stack = PathOfModule(session, caller);
     } else if (range.kind != Kind::kPythonArena && range.kind != Kind::kAllocatorMapping) {
-      range.stack = session.stacks.Capture(registers, self.stack);
+      range.stack = session.stacks.Capture(registers, self.stack, OwnOrigin(session));
       range.counts_as_live =
           (meant & (MAP_ANONYMOUS | MAP_NORESERVE)) == MAP_ANONYMOUS && (protection & PROT_WRITE) != 0;
       // shm_open passes through no hook.

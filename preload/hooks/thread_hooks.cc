@@ -86,6 +86,7 @@ MEMCREEP_HOOK int pthread_create(pthread_t* handle, const pthread_attr_t* attrib
     thread.handle = 0;
     thread.stack_bytes = StackBytes(attributes);
     thread.creator = session.stacks.Capture(registers, self.stack);
+    thread.origin = session.stacks.OriginOfThread(thread.creator, OwnOrigin(session));
     thread.routine = routine;
     thread.argument = argument;
   });

@@ -5,7 +5,7 @@ namespace memcreep::shim {
 using ledger::Mix;
 using ledger::StackId;
 
-StackId StackTable::Capture(const Registers& registers, StackBounds bounds) {
+StackId StackTable::Capture(const Registers& registers, StackBounds bounds, StackId origin) {
   std::array<NativeFrame, kMaxNativeFrames> native;
   std::array<PythonFrame, kMaxPythonFrames> python;
   std::array<Frame, kMaxNativeFrames + kMaxPythonFrames> merged;
@@ -14,12 +14,21 @@ StackId StackTable::Capture(const Registers& registers, StackBounds bounds) {
   const std::span<const Frame> frames(merged.data(), count);
 
   const uint64_t salt = CodeGeneration();
-  uint64_t hash = salt;
+  uint64_t hash = Mix(salt, origin);
   for (const Frame& frame : frames) hash = Mix(hash, frame.identity());
   auto id = static_cast<StackId>(stacks_.Find(hash));
+  if (id != 0) return id;
+  id = origin;
   // A shortened stack is not cached, since a full disk may have room again later.
-  if (id == 0 && InternFrames(frames, salt, id) && id != 0) stacks_.Put(hash, id);
+  if (InternFrames(frames, salt, id) && id != 0) stacks_.Put(hash, id);
   return id;
+}
+
+StackId StackTable::OriginOfThread(StackId creator, StackId inherited) {
+  StackId python = creator;
+  while (python != 0 && node(python).is_python == 0) python = node(python).parent;
+  if (creator == 0 || (python == 0 && inherited != 0)) return inherited;
+  return InternNode({.parent = python != 0 ? python : creator, .where = ledger::kThreadStart});
 }
 
 StackId StackTable::Graft(StackId inner, StackId outer) {
