@@ -8,6 +8,7 @@
 #include "core/books/limit.h"
 #include "core/books/merge.h"
 #include "core/books/notices.h"
+#include "core/books/trace_span.h"
 
 namespace memcreep {
 namespace {
@@ -25,25 +26,47 @@ std::vector<Story> StoriesOf(const Recording& recording, StackCatalog& catalog) 
   return stories;
 }
 
-// Epochs are used if there are enough to judge, or if time slices would be too few as well.
-Course CutLikeLead(const Story& story, const Story& lead, StackCatalog& catalog) {
-  const double slice_seconds = std::max(1.0, std::floor(lead.seconds() / 24));
-  const size_t begun = lead.boundaries.list.size();
-  const bool by_epoch = begun > kLeastFloors || (begun > 0 && CountSliceFloors(lead, slice_seconds) < kLeastFloors);
-  const bool follows = by_epoch && story.boundaries.list.size() >= std::min(begun, kLeastFloors + 1);
-  return SplitLivesAtRestarts(CutStory(story, follows ? std::nullopt : std::optional(slice_seconds), catalog),
-                              story.roles);
+// Rounds are used if there are enough to judge, or if time slices would be too few as well.
+bool IsByRound(const Story& story, const StartUp& start_up, double slice_seconds) {
+  return HasEnoughRounds(story, start_up) ||
+         (!story.boundaries.list.empty() && CountSliceFloors(story, slice_seconds) < kLeastFloors);
+}
+
+Plan PlanOf(const std::vector<Boundary>& rounds, const std::string& unit, int64_t planned, int64_t origin_ns) {
+  if (rounds.empty()) return {};
+  const Boundary& last = rounds.back();
+  const Boundary& first = *std::ranges::find(rounds, last.stage, &Boundary::stage);
+  Plan plan{unit, first.number, last.number, planned != 0 ? std::optional(planned) : std::nullopt,
+            Seconds(last.time_ns, origin_ns)};
+  if (last.position > rounds[0].position)
+    plan.seconds_each = Seconds(last.time_ns, rounds[0].time_ns) / (last.position - rounds[0].position);
+  return plan;
+}
+
+Plan PlanOf(const Story& story) {
+  const Boundaries& boundaries = story.boundaries;
+  Plan plan = PlanOf(boundaries.list, boundaries.unit, boundaries.planned, story.origin_ns);
+  return plan;
 }
 
 Host HostOf(const Story& story, const Story& lead, std::optional<int64_t> limit_bytes, StackCatalog& catalog) {
-  Host host{story.host->host.name(), story.timeline, CutLikeLead(story, lead, catalog)};
+  const double slice_seconds = std::max(1.0, std::floor(lead.seconds() / 24));
+  const StartUp start_up(story, catalog);
+  const bool follows = lead.boundaries.list.size() > kLeastFloors
+                           ? story.boundaries.list.size() > kLeastFloors
+                           : story.boundaries.list.size() >= lead.boundaries.list.size();
+  const bool by_round = follows && IsByRound(story, start_up, slice_seconds);
+  Host host{story.host->host.name(), story.timeline,
+            SplitLivesAtRestarts(CutStory(story, by_round ? std::nullopt : std::optional(slice_seconds), catalog),
+                                 story.roles)};
+  for (SpanReadings& chosen : ChooseSpanReadings(story, start_up, by_round))
+    host.spans.push_back(TraceSpan(story, start_up, std::move(chosen), catalog));
   std::set<int> ranks;
   for (const uint64_t main : story.roles.mains) {
     if (const auto rank = story.roles.GroupOf(main).rank) ranks.insert(*rank);
   }
   host.ranks = {ranks.begin(), ranks.end()};
-  if (!story.boundaries.list.empty()) host.plan.first_number = story.boundaries.list[0].number;
-  if (story.boundaries.planned != 0) host.plan.last_number = story.boundaries.planned;
+  host.plan = PlanOf(story);
   host.enforced_limit = EnforcedLimit(*story.host);
   host.limit = limit_bytes ? Limit{limit_bytes, "option"} : host.enforced_limit;
   host.ending = DescribeEnding(story, host.limit.bytes, catalog);
@@ -62,6 +85,10 @@ void Join(Host host, const Roles& roles, Books& books) {
     books.processes.push_back(std::move(process));
   }
   RenumberGroups(*host.course, first_group);
+  for (WorkingSpan& span : host.spans) {
+    for (Trace& trace : span.traces) trace.group += first_group;
+    for (GroupTrace& group : span.groups) group.group += first_group;
+  }
   if (host.ending.victim) {
     RenumberGroups(*host.ending.held, first_group);
     books.processes[*host.ending.victim += first_process].signal = host.ending.victim_signal;

@@ -75,8 +75,9 @@ Course MergeCourses(const std::vector<const Course*>& courses, const std::vector
       if (merged.*member && course->*member) add(*(merged.*member), *(course->*member));
     }
     for (Epoch& epoch : merged.epochs) {
-      const auto same = std::ranges::lower_bound(course->epochs, epoch.number, {}, &Epoch::number);
-      const bool has_it = same != course->epochs.end() && same->number == epoch.number;
+      const auto place = [](const Epoch& e) { return std::pair(e.stage, e.number); };
+      const auto same = std::ranges::lower_bound(course->epochs, place(epoch), {}, place);
+      const bool has_it = same != course->epochs.end() && place(*same) == place(epoch);
       if (has_it) {
         add(epoch.peak, same->peak);
         epoch.life += same->life;

@@ -163,7 +163,7 @@ Notices NoticesOf(const Story& story, const Course& course) {
         "--epoch-word; or mark epochs in the code.");
   }
   if (!course.epochs.empty() && course.epochs.back().life > 0) {
-    notices.AddOnce("A rank was restarted. All its epochs are listed, and the verdict rests on its longest life.");
+    notices.AddOnce("A rank was restarted. All its epochs are listed, and the verdict follows it from life to life.");
   }
   const auto estimated =
       std::ranges::count_if(course.epochs, [](const Epoch& e) { return e.floor && !e.floor->is_measured; });

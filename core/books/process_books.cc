@@ -251,12 +251,12 @@ int64_t ProcessBooks::pss() const {
              : 0;
 }
 
-void ProcessBooks::ForEachHolding(const std::function<void(const HoldingKey&, Account, int64_t, double)>& take) const {
+void ProcessBooks::ForEachHolding(const std::function<void(const HoldingKey&, Account, const Held&)>& take) const {
   for (const auto& [key, entry] : holdings_) {
     int64_t resident = entry.Known() + entry.guessed;
     // The samples only share out the blame for what was copied.
     if (key.kind == Holding::COPIED) resident = Portion(resident, copied_, known_[kCopied]);
-    if (resident != 0) take(key, AccountOf(key.kind), resident, entry.blocks);
+    take(key, AccountOf(key.kind), {resident, entry.bytes, entry.blocks});
   }
 }
 

@@ -31,8 +31,11 @@ class ProcessBooks {
   int threads() const { return threads_; }
   bool is_unread() const { return is_unread_; }
 
-  // Calls `take(key, account, resident bytes, blocks)` for each holding.
-  void ForEachHolding(const std::function<void(const HoldingKey&, Account, int64_t, double)>& take) const;
+  struct Held {
+    int64_t resident, allocated;
+    double blocks;
+  };
+  void ForEachHolding(const std::function<void(const HoldingKey&, Account, const Held&)>& take) const;
 
  private:
   struct Entry {

@@ -23,6 +23,14 @@ void Replay::Apply(const journal::Reading& reading) {
     }
     Live& live = found->second;
     live.books.Apply(entry);
+    if (entry.detail().is_census()) census_ns_ = reading.time_ns();
+    for (const journal::Survivors& cohorts : entry.detail().survivors()) {
+      if (cohorts.kib().empty()) {
+        live.survivors.erase({cohorts.kind(), cohorts.stack()});
+      } else {
+        live.survivors[{cohorts.kind(), cohorts.stack()}] = &cohorts;
+      }
+    }
     live.seen_in = &reading;
     live.was_walked = entry.detail().has_walk();
     live.entry->highest_rss = std::max(live.entry->highest_rss, live.books.rss());
@@ -79,35 +87,47 @@ Moment Replay::Now() const {
   return moment;
 }
 
+void Replay::ForEachProcess(const std::function<void(uint32_t, const ProcessBooks&, bool)>& take) const {
+  for (const auto& [id, live] : live_) {
+    // Only a page walk shows what a forked worker copies.
+    const bool is_unwalked =
+        live.process->pages_obstacle() != journal::Process::NONE || live.process->pages_unreadable();
+    if (live.is_present)
+      take(live.entry->group, live.books, live.books.is_unread() || (is_unwalked && live.process->forked()));
+  }
+}
+
+void Replay::ForEachSurvivors(const std::function<void(uint32_t, const journal::Survivors&)>& take) const {
+  for (const auto& [id, live] : live_) {
+    if (!live.is_present) continue;
+    for (const auto& [key, cohorts] : live.survivors) take(live.entry->group, *cohorts);
+  }
+}
+
 Balance Replay::Itemize(StackCatalog& catalog) const {
   Balance balance{.is_measured = is_measured_};
   std::map<uint32_t, GroupBalance> groups;
   absl::flat_hash_map<std::pair<uint32_t, HoldingKey>, size_t> shares;
-  for (const auto& [id, live] : live_) {
-    if (!live.is_present) continue;
-    const Accounts accounts = live.books.accounts();
+  ForEachProcess([&](uint32_t index, const ProcessBooks& books, bool is_blind) {
+    const Accounts accounts = books.accounts();
     balance.accounts += accounts;
-    // Only a page walk shows what a forked worker copies.
-    const bool is_unwalked =
-        live.process->pages_obstacle() != journal::Process::NONE || live.process->pages_unreadable();
-    balance.has_blind_spot =
-        balance.has_blind_spot || live.books.is_unread() || (is_unwalked && live.process->forked());
-    const uint32_t index = live.entry->group;
+    balance.has_blind_spot = balance.has_blind_spot || is_blind;
     GroupBalance& group = groups[index];
     group.group = index;
     ++group.processes;
-    group.threads += live.books.threads();
-    group.rss += live.books.rss();
+    group.threads += books.threads();
+    group.rss += books.rss();
     group.accounts += accounts;
-    live.books.ForEachHolding([&](const HoldingKey& key, Account account, int64_t bytes, double blocks) {
+    books.ForEachHolding([&](const HoldingKey& key, Account account, const ProcessBooks::Held& held) {
+      if (held.resident == 0) return;
       const auto [known, is_new] = shares.try_emplace({index, key}, balance.shares.size());
       if (is_new)
         balance.shares.push_back({0, 0, catalog.Stack(key.stack), catalog.Path(key.path), index, account,
                                   key.kind == journal::Holding::ARENA});
-      balance.shares[known->second].bytes += bytes;
-      balance.shares[known->second].blocks += static_cast<float>(blocks);
+      balance.shares[known->second].bytes += held.resident;
+      balance.shares[known->second].blocks += static_cast<float>(held.blocks);
     });
-  }
+  });
   for (const auto& [index, group] : groups) balance.groups.push_back(group);
   balance.shares.shrink_to_fit();
   return balance;

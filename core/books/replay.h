@@ -18,6 +18,13 @@ class Replay {
   Moment Now() const;
   Balance Itemize(StackCatalog& catalog) const;
 
+  // Calls `take(group, books, whether some of it could not be read)` for each process that is there.
+  void ForEachProcess(const std::function<void(uint32_t, const ProcessBooks&, bool)>& take) const;
+
+  // The latest census, and what it found in each process: `take(group, cohorts)`.
+  std::optional<int64_t> census_ns() const { return census_ns_; }
+  void ForEachSurvivors(const std::function<void(uint32_t, const journal::Survivors&)>& take) const;
+
   // Those of the roles, with the most that each has held so far.
   const std::vector<Process>& processes() const { return processes_; }
 
@@ -32,6 +39,7 @@ class Replay {
     const journal::Reading* seen_in = nullptr;
     bool was_walked = false;
     bool is_present = false, was_present_at_tick = false;
+    absl::flat_hash_map<HoldingKey, const journal::Survivors*> survivors;
   };
 
   void SettleFamilies();
@@ -41,6 +49,7 @@ class Replay {
   std::vector<Process> processes_;
   std::map<uint64_t, Live> live_;
   bool is_measured_ = false;
+  std::optional<int64_t> census_ns_;
 };
 
 }  // namespace memcreep

@@ -8,7 +8,7 @@ namespace memcreep {
 namespace {
 
 // The shim keeps no more, so a longer chain is a damaged one, which could be a cycle.
-constexpr size_t kMaxDepth = 400;
+constexpr size_t kMaxDepth = 1200;
 
 bool IsAllocator(const Frame& frame) {
   constexpr std::array<std::string_view, 7> kModules = {"libc.so",     "libstdc++",   "libc++",  "libjemalloc",
@@ -20,6 +20,17 @@ bool IsAllocator(const Frame& frame) {
   const std::string_view name = std::string_view(frame.function).substr(0, frame.function.find_first_of("<("));
   return std::ranges::any_of(kModules, [&](auto prefix) { return module.starts_with(prefix); }) ||
          std::ranges::any_of(kFunctions, [&](auto part) { return name.find(part) != std::string_view::npos; });
+}
+
+std::optional<FrameIndex> ImportOf(const std::vector<FrameIndex>& stack, const std::vector<Frame>& frames) {
+  std::optional<FrameIndex> module;
+  for (const FrameIndex index : stack) {
+    const Frame& frame = frames[index];
+    if (!frame.is_python) continue;
+    if (frame.file.starts_with("<frozen importlib._bootstrap")) return module.value_or(index);
+    if (frame.function == "<module>") module = index;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -40,17 +51,6 @@ std::optional<FrameIndex> SiteOf(const std::vector<FrameIndex>& stack, const std
   return std::nullopt;
 }
 
-std::optional<FrameIndex> ImportOf(const std::vector<FrameIndex>& stack, const std::vector<Frame>& frames) {
-  std::optional<FrameIndex> module;
-  for (const FrameIndex index : stack) {
-    const Frame& frame = frames[index];
-    if (!frame.is_python) continue;
-    if (frame.file.starts_with("<frozen importlib._bootstrap")) return module.value_or(index);
-    if (frame.function == "<module>") module = index;
-  }
-  return std::nullopt;
-}
-
 StackCatalog::StackCatalog(const Recording& recording) : recording_(recording) {
   catalog_.stacks.emplace_back();
   catalog_.paths.emplace_back();
@@ -62,12 +62,12 @@ StackIndex StackCatalog::Stack(uint64_t id) {
   const auto [known, is_new] = stacks_.try_emplace(id, catalog_.stacks.size());
   if (!is_new) return known->second;
   memcreep::Stack stack;
-  std::vector<FrameIndex> starter;
+  std::vector<std::vector<FrameIndex>> starters;  // Of its thread, of the thread that started that, and so on.
   std::vector<FrameIndex>* part = &stack.frames;
   auto link = recording_.stacks.find(id);
   for (size_t depth = 0; link != recording_.stacks.end() && depth < kMaxDepth; ++depth) {
     if (IsThreadStart(link->second.frame)) {
-      part = &starter;
+      part = &starters.emplace_back();
     } else {
       const std::vector<FrameIndex>& frames = Frames(link->second.frame);
       part->insert(part->end(), frames.begin(), frames.end());
@@ -76,10 +76,14 @@ StackIndex StackCatalog::Stack(uint64_t id) {
   }
   stack.frames.shrink_to_fit();
   stack.site = SiteOf(stack.frames, catalog_.frames);
-  // A pool that an import started serves the whole job, so that line says nothing.
-  const std::optional<FrameIndex> started_at = SiteOf(starter, catalog_.frames);
+  stack.import = ImportOf(stack.frames, catalog_.frames);
   const auto is_own = [&](std::optional<FrameIndex> site) { return site && catalog_.frames[*site].is_own; };
-  if (!is_own(stack.site) && is_own(started_at) && !ImportOf(starter, catalog_.frames)) stack.site = started_at;
+  for (const std::vector<FrameIndex>& starter : starters) {
+    const std::optional<FrameIndex> started_at = SiteOf(starter, catalog_.frames);
+    // A pool that a library's import started serves the whole job, so that line says nothing.
+    const std::optional<FrameIndex> import = ImportOf(starter, catalog_.frames);
+    if (!is_own(stack.site) && is_own(started_at) && (!import || is_own(import))) stack.site = started_at;
+  }
   catalog_.stacks.push_back(std::move(stack));
   return known->second;
 }

@@ -36,7 +36,4 @@ class StackCatalog {
 // the innermost native one outside the allocators.
 std::optional<FrameIndex> SiteOf(const std::vector<FrameIndex>& stack, const std::vector<Frame>& frames);
 
-// If Python was importing a module: the top-level frame of the innermost one, or the importer's where it has none.
-std::optional<FrameIndex> ImportOf(const std::vector<FrameIndex>& stack, const std::vector<Frame>& frames);
-
 }  // namespace memcreep

@@ -16,9 +16,9 @@ struct Stretch {
   int life = 0;
   size_t begin = 0, end = 0;  // Both are included, since a boundary belongs to the epochs on either side.
   std::optional<size_t> floor;
+  int stage = 0;
+  double position = 0;
 };
-
-bool IsItemized(const Tally& tally) { return tally.cause != Reading::TICK && tally.cause != Reading::EXIT; }
 
 size_t IndexAt(const Story& story, int64_t time_ns) {
   const auto after = std::ranges::upper_bound(story.tallies, time_ns, {}, &Tally::time_ns);
@@ -33,6 +33,8 @@ std::vector<Stretch> AtBoundaries(const Story& story) {
     Stretch& stretch =
         stretches.emplace_back(Stretch{list[i].number, list[i].life, IndexAt(story, list[i].time_ns),
                                        has_next ? IndexAt(story, list[i + 1].time_ns) : story.tallies.size() - 1});
+    stretch.stage = list[i].stage;
+    stretch.position = list[i].position;
     if (has_next && list[i + 1].life == list[i].life) stretch.floor = stretch.end;
   }
   return stretches;
@@ -49,11 +51,13 @@ std::vector<Stretch> InSlices(const Story& story, double slice_seconds) {
   std::vector<Stretch> stretches;
   for (size_t i = 0; i < tallies.size(); ++i) {
     const auto number = static_cast<int64_t>(Seconds(tallies[i].time_ns, story.origin_ns) / slice_seconds) + 1;
-    if (stretches.empty() || number > stretches.back().number) stretches.push_back({.number = number, .begin = i});
+    if (stretches.empty() || number > stretches.back().number)
+      stretches.push_back({.number = number, .begin = i, .position = static_cast<double>(number) * slice_seconds});
     Stretch& stretch = stretches.back();
     stretch.end = i;
     const bool is_lower = !stretch.floor || tallies[i].total <= tallies[*stretch.floor].total;
-    if (i < working_end && IsItemized(tallies[i]) && tallies[i].cause != Reading::DEATH && is_lower) stretch.floor = i;
+    if (i < working_end && tallies[i].is_itemized() && tallies[i].cause != Reading::DEATH && is_lower)
+      stretch.floor = i;
   }
   // The first slice is the warm-up, and its lowest reading is the empty process.
   if (!stretches.empty()) stretches.front().floor.reset();
@@ -67,8 +71,9 @@ std::pair<size_t, int64_t> PeakOf(const Story& story, const Stretch& stretch) {
   for (size_t i = stretch.begin; i <= stretch.end; ++i) {
     const Tally& tally = story.tallies[i];
     highest = std::max(highest, tally.total + tally.spike);
-    const bool better = !IsItemized(story.tallies[best]) ? IsItemized(tally) || tally.total >= story.tallies[best].total
-                                                         : IsItemized(tally) && tally.total > story.tallies[best].total;
+    const bool better = !story.tallies[best].is_itemized()
+                            ? tally.is_itemized() || tally.total >= story.tallies[best].total
+                            : tally.is_itemized() && tally.total > story.tallies[best].total;
     if (better) best = i;
   }
   return {best, highest - story.tallies[best].total};
@@ -141,8 +146,11 @@ Story BeginStory(const HostRecording& host, StackCatalog& catalog) {
     uint64_t spike_kib = 0;
     for (const journal::ProcessReading& entry : reading.processes())
       spike_kib = std::max(spike_kib, entry.spike_kib() & UINT32_MAX);
-    story.tallies.push_back(
-        {reading.time_ns(), reading.cause(), moment.accounts.total(), static_cast<int64_t>(spike_kib) * 1024});
+    int64_t live = 0;
+    for (const AccountFacts& facts : kAccounts) live += IsHeldBySites(facts.id) ? moment.accounts[facts.id] : 0;
+    story.tallies.push_back({reading.time_ns(), reading.cause(), moment.accounts.total(),
+                             static_cast<int64_t>(spike_kib) * 1024, live, moment.accounts[Account::kCopied],
+                             replay.is_measured()});
     if (reading.cause() != Reading::EXIT) moments.push_back(moment);
   }
   story.roles.processes = replay.processes();
@@ -173,8 +181,12 @@ Course CutStory(const Story& story, std::optional<double> slice_seconds, StackCa
   for (size_t i = 0; i < stretches.size(); ++i) {
     const Stretch& stretch = stretches[i];
     Epoch& epoch = course.epochs[i];
-    epoch = {stretch.number, Seconds(story.tallies[stretch.begin].time_ns, story.origin_ns),
-             Seconds(story.tallies[stretch.end].time_ns, story.origin_ns), stretch.life};
+    epoch = {stretch.number,
+             Seconds(story.tallies[stretch.begin].time_ns, story.origin_ns),
+             Seconds(story.tallies[stretch.end].time_ns, story.origin_ns),
+             stretch.life,
+             stretch.stage,
+             stretch.position};
     if (stretch.floor) wanted.emplace(*stretch.floor, Wanted{&epoch.floor.emplace()});
     want_peak(stretch, epoch.peak);
   }

@@ -14,7 +14,11 @@ struct Tally {
   int64_t time_ns;
   journal::Reading::Cause cause;
   int64_t total;
-  int64_t spike;  // Higher by this much at some moment since the previous tick.
+  int64_t spike;                 // Higher by this much at some moment since the previous tick.
+  int64_t live = 0, copied = 0;  // The parts of the total that sites hold, and that workers copied.
+  bool is_measured = false;
+
+  bool is_itemized() const { return cause != journal::Reading::TICK && cause != journal::Reading::EXIT; }
 };
 
 struct Story {

@@ -122,6 +122,9 @@ const std::array kRules = {
          "",
          "The limit must cover this peak, not the floor. To lower it, reduce results batch by batch instead of "
          "gathering them, or use smaller batches."},
+    Rule{{Cause::kFilling},
+         "",
+         "It will stop at that size. If the job cannot afford it, make the buffer smaller, or give it a smaller type."},
     Rule{{Cause::kPlateau}, "", "A buffer or cache has filled up. Nothing needs fixing if the job fits at this level."},
     Rule{{Cause::kStep}, "", "It happened once. Nothing needs fixing if the job fits at this level."},
     Rule{{Cause::kOversubscription},

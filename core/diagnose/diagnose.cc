@@ -2,59 +2,93 @@
 
 #include <cmath>
 
-#include "absl/strings/str_cat.h"
+#include "core/diagnose/doubt.h"
 #include "core/diagnose/forecast.h"
 #include "core/diagnose/growth.h"
+#include "core/diagnose/join.h"
 #include "core/diagnose/levels.h"
 #include "core/diagnose/ranks.h"
 
 namespace memcreep {
 namespace {
 
-Diagnosis DiagnoseCourse(const Books& books, const Course& course, std::optional<int> rank) {
-  const Scope scope(books, course.epochs, course.epoch_source, rank);
-  Diagnosis diagnosis = DiagnoseGrowth(scope);
-  if (!course.was_watched) return {.growth = diagnosis.growth};
-  const auto pointer = [](const std::optional<Balance>& balance) { return balance ? &*balance : nullptr; };
-  DiagnoseLevels(scope, pointer(course.opening), pointer(course.startup_peak), diagnosis);
-  return diagnosis;
+// A running job is looked at again and again, by `watch` and the early warning.
+constexpr double kRepeatedLooks = 5;
+
+struct HostDiagnosis {
+  Diagnosis all;
+  Diagnosis ongoing;  // Without stages that are over, so that a forecast can go by it.
+};
+
+// Growth after the last round is told in rounds too, like all else in the report.
+void TellInRounds(Growth& growth, double seconds_each) {
+  if (!growth.bytes_per_second || growth.bytes_per_epoch) return;
+  growth.bytes_per_epoch = *growth.bytes_per_second * seconds_each;
+  growth.error_bytes = growth.error_bytes_per_second.value_or(0) * seconds_each;
 }
 
-std::string WhyInconclusive(const Books& books, const Diagnosis& diagnosis) {
-  if (books.hosts.empty()) return "no process was recorded";
-  if (!books.was_watched) return "the shim did not load";
-  if (diagnosis.is_blind) return "part of the job's memory could not be read from /proc";
-  if (diagnosis.lacks_walks)
-    return "workers were still copying pages, and too few floors had a page walk. Run it for longer";
-  if (diagnosis.verdict != Verdict::kInconclusive) return "";
-  return absl::StrCat("a verdict needs ", kLeastDifferences + 2, " epochs, or about ", kLeastDifferences + 3,
-                      " seconds");
+HostDiagnosis DiagnoseHost(const Books& books, const Host& host, Subject subject) {
+  if (host.spans.empty()) return {};
+  const Diagnosis whole = DiagnoseGrowth(books, host.spans[0], subject);
+  if (!books.CourseOf(host).was_watched) return {{.growth = whole.growth}, {.growth = whole.growth}};
+  HostDiagnosis result{whole, whole};
+  subject.tests *= static_cast<double>(host.spans.size());
+  for (const WorkingSpan& span : std::span(host.spans).subspan(1)) {
+    Diagnosis part = DiagnoseGrowth(books, span, subject);
+    TellInRounds(part.growth, host.spans[0].seconds_per_unit);
+    for (Finding& finding : part.findings) TellInRounds(finding.growth, host.spans[0].seconds_per_unit);
+    result.all = JoinStretch(std::move(result.all), part);
+    if (span.part != WorkingSpan::kEarlierStage) result.ongoing = JoinStretch(std::move(result.ongoing), part);
+  }
+  return result;
+}
+
+Diagnosis WithLevels(Diagnosis diagnosis, const Books& books, const Course& course, std::optional<int> rank) {
+  if (course.was_watched) DiagnoseLevels(Scope(books, course, rank), diagnosis);
+  return diagnosis;
 }
 
 }  // namespace
 
-Assessment Diagnose(const Books& books, std::optional<int64_t> epochs) {
-  Assessment assessment{DiagnoseCourse(books, books, std::nullopt)};
-  assessment.why_inconclusive = WhyInconclusive(books, assessment.diagnosis);
-  if (assessment.diagnosis.is_settling) {
+Assessment Diagnose(const Books& books, std::optional<int64_t> epochs, const std::set<Owner>& excused) {
+  Assessment assessment;
+  const double looks = books.ending.kind == EndingKind::kRunning ? kRepeatedLooks : 1;
+  size_t ranks = 0;
+  for (const Host& host : books.hosts) ranks += host.ranks.size();
+  Diagnosis& job = assessment.diagnosis;
+  for (const Host& host : books.hosts) {
+    const HostDiagnosis own =
+        DiagnoseHost(books, host, {std::nullopt, excused, looks * static_cast<double>(books.hosts.size())});
+    assessment.forecasts.push_back(MakeForecast(host, books.CourseOf(host), own.ongoing, epochs));
+    // A host that only launched the others has no say, unless it grows.
+    if (&host == books.hosts.data()) {
+      job = own.all;
+    } else if (!host.ranks.empty() || own.all.verdict == Verdict::kGrowing) {
+      job = JoinHost(std::move(job), own.all);
+    }
+    for (const int rank : host.ranks) {
+      Diagnosis of_rank = DiagnoseHost(books, host, {rank, excused, 2 * looks * static_cast<double>(ranks)}).all;
+      assessment.ranks.push_back({rank, host.name, WithLevels(std::move(of_rank), books, books.CourseOf(host), rank)});
+    }
+  }
+  if (!books.hosts.empty()) {
+    assessment.forecast = std::ranges::min(assessment.forecasts, {}, [](const Forecast& forecast) {
+      return std::pair(forecast.seconds_to_limit.value_or(INFINITY), -forecast.needed_bytes.value_or(0));
+    });
+    assessment.ranks = FlagOddRanks(std::move(assessment.ranks));
+    job = DoubtAfterKill(JoinRanks(WithLevels(std::move(job), books, books, std::nullopt), assessment.ranks), books);
+    if (auto crowded = FindOversubscription(books)) job.findings.push_back(std::move(*crowded));
+  }
+  if (job.verdict != Verdict::kInconclusive) {
+    job.suspect.reset();
+    job.seconds_more.reset();
+  }
+  assessment.why_inconclusive = WhyInconclusive(books, job);
+  if (job.is_settling && job.verdict == Verdict::kHealthy) {
     assessment.caveats.emplace_back(
         "The allocator's free memory crept up a little, as it does while a heap settles. A longer run would tell "
         "whether it goes on.");
   }
-  for (const Host& host : books.hosts) {
-    const Course& course = books.CourseOf(host);
-    for (const int rank : host.ranks)
-      assessment.ranks.push_back({rank, host.name, DiagnoseCourse(books, course, rank)});
-    const Scope whole(books, course.epochs, course.epoch_source, std::nullopt);
-    assessment.forecasts.push_back(MakeForecast(host, course, whole, DiagnoseGrowth(whole), epochs));
-  }
-  if (books.hosts.empty()) return assessment;
-  assessment.forecast = std::ranges::min(assessment.forecasts, {}, [](const Forecast& forecast) {
-    return std::pair(forecast.seconds_to_limit.value_or(INFINITY), -forecast.needed_bytes.value_or(0));
-  });
-  assessment.ranks = FlagOddRanks(std::move(assessment.ranks));
-  assessment.diagnosis = JoinRanks(std::move(assessment.diagnosis), assessment.ranks);
-  if (auto crowded = FindOversubscription(books)) assessment.diagnosis.findings.push_back(std::move(*crowded));
   return assessment;
 }
 

@@ -1,12 +1,14 @@
 // From a job's books to what they mean. The report, the gate and the early warning all come through here.
 #pragma once
 
-#include "core/model/report.h"
+#include "core/diagnose/evidence.h"
 
 namespace memcreep {
 
-// `epochs` asks whether a run of that many would fit, in place of as many as the job planned.
-Assessment Diagnose(const Books& books, std::optional<int64_t> epochs = std::nullopt);
+// `epochs` asks whether a run of that many would fit, in place of as many as the job planned. The stacks in `excused`
+// are judged as if they had held nothing.
+Assessment Diagnose(const Books& books, std::optional<int64_t> epochs = std::nullopt,
+                    const std::set<Owner>& excused = {});
 
 inline Report MakeReport(Books books, std::optional<int64_t> epochs = std::nullopt) {
   Assessment assessment = Diagnose(books, epochs);

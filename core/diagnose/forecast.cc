@@ -1,7 +1,8 @@
 #include "core/diagnose/forecast.h"
 
 #include <cmath>
-#include <numeric>
+
+#include "core/diagnose/scope.h"
 
 namespace memcreep {
 namespace {
@@ -10,127 +11,200 @@ constexpr double kLargest = 1e18;
 
 int64_t Whole(double value) { return static_cast<int64_t>(std::clamp(value, -kLargest, kLargest)); }
 
-struct Slope {
-  double rate = 0, error = 0;  // Per epoch, or per slice.
+// How much higher the peaks will be some seconds from now.
+struct Path {
+  struct Buffer {
+    double rate, room;
+  };
+  double rate = 0, acceleration = 0;
+  double remaining = 0;  // If above zero, the rate dies away, and this much comes in all.
+  std::vector<Buffer> buffers;
+
+  double After(double seconds) const {
+    double rise = remaining > 0 ? remaining * -std::expm1(-rate * seconds / remaining)
+                                : (rate + acceleration * seconds / 2) * seconds;
+    for (const Buffer& buffer : buffers) rise += std::min(buffer.rate * seconds, buffer.room);
+    return rise;
+  }
+
+  std::optional<double> SecondsTo(double rise) const {
+    double late = 1e12;
+    if (After(late) <= std::max(rise, 0.0)) return std::nullopt;
+    if (rise <= 0) return 0;
+    double early = 0;
+    for (int round = 0; round < 80; ++round) (After((early + late) / 2) < rise ? early : late) = (early + late) / 2;
+    return late;
+  }
 };
 
-Slope SlopeOf(const Growth& growth, const Scope& scope) {
-  return {growth.bytes_per_second.value_or(0) * scope.seconds_per_unit(),
-          growth.error_bytes_per_second.value_or(0) * scope.seconds_per_unit()};
-}
-
-double MedianRise(const Scope& scope) {
-  const std::vector<Point> floors = scope.Series(&Balance::total);
-  std::vector<double> rises;
-  for (size_t i = 1; i < floors.size(); ++i) {
-    if (floors[i].x > floors[i - 1].x)
-      rises.push_back((floors[i].y - floors[i - 1].y) / (floors[i].x - floors[i - 1].x));
-  }
-  std::ranges::sort(rises);
-  return rises.empty() ? 0 : std::midpoint(rises[(rises.size() - 1) / 2], rises[rises.size() / 2]);
-}
+struct Paths {
+  Path least, likely, most;
+};
 
 // Floors are measured far more exactly than peaks, so theirs is the rate unless the peaks clearly climb faster.
-Slope PeakSlope(const Scope& scope, const Diagnosis& diagnosis) {
-  Slope slope;
-  if (diagnosis.verdict == Verdict::kGrowing) {
-    slope = SlopeOf(diagnosis.growth, scope);
-    Slope sites;
-    for (const Finding& finding : diagnosis.findings) {
-      const Slope own = finding.is_growing ? SlopeOf(finding.growth, scope) : Slope{};
-      sites = {sites.rate + own.rate, std::hypot(sites.error, own.error)};
-    }
-    // One jump among a few floors sways the total. Its usual rise is then taken, as far as the sites bear it out.
-    const double gap = std::abs(sites.rate - slope.rate);
-    if (slope.rate <= slope.error) {
-      slope = sites;
-    } else if (sites.error < slope.error / 2 && gap <= slope.error) {
-      slope = {std::clamp(MedianRise(scope), sites.rate - sites.error, sites.rate + sites.error),
-               std::hypot(sites.error, gap)};
-    }
+Growth GrowthOfPeaks(const Course& course, const WorkingSpan& span, Growth growth, double filling_rate) {
+  Points peaks;
+  for (const Epoch* epoch : EvenlySpacedFloors(course)) {
+    if (epoch->life == course.epochs.back().life && epoch->floor->seconds >= span.looks[0].seconds &&
+        epoch->floor->seconds <= span.looks.back().seconds)
+      peaks.push_back({epoch->position * span.seconds_per_unit, static_cast<double>(epoch->peak.total())});
   }
-  std::vector<Point> peaks;
-  for (const Epoch* epoch : scope.judged())
-    peaks.push_back({static_cast<double>(epoch->number), static_cast<double>(epoch->peak.total())});
-  const Trend trend = JudgeTrend(peaks, kMiB, 10);
-  if (trend.shape == Trend::kGrowing && trend.rate - trend.error > slope.rate + slope.error)
-    slope = {trend.rate, trend.error};
-  return slope;
+  const Trend trend = JudgeTrend(peaks, {.least_gain = 32 * kMiB, .tests = 10, .coda = 0.5});
+  if (!trend.grows() || trend.rate - trend.error - filling_rate <= growth.upper_bytes_per_second) return growth;
+  return {.bytes_per_second = trend.rate - filling_rate,
+          .error_bytes_per_second = trend.error,
+          .upper_bytes_per_second = trend.upper - filling_rate};
+}
+
+Paths PathsOf(const Course& course, const WorkingSpan& span, const Diagnosis& diagnosis) {
+  Paths paths;
+  double filling_rate = 0;
+  for (const Finding& finding : diagnosis.findings) {
+    if (!finding.bound_bytes) continue;
+    const auto room = static_cast<double>(*finding.bound_bytes - finding.bytes);
+    const double rate = finding.growth.bytes_per_second.value_or(0);
+    const double error = finding.growth.error_bytes_per_second.value_or(0);
+    paths.least.buffers.push_back({std::max(rate - error, 0.0), room});
+    paths.likely.buffers.push_back({rate, room});
+    paths.most.buffers.push_back({rate + error, room});
+    filling_rate += rate + error;
+  }
+  const Growth growth = GrowthOfPeaks(course, span, diagnosis.growth, filling_rate);
+  const double rate = growth.bytes_per_second.value_or(0);
+  const double error = growth.error_bytes_per_second.value_or(0);
+  paths.least.rate = std::max(rate - error, 0.0);
+  paths.likely.rate = rate > error ? rate : 0;
+  paths.most.rate = growth.upper_bytes_per_second.value_or(0);
+  const Curve& curve = diagnosis.curve;
+  if (curve.acceleration > 0) {
+    paths.likely = {std::max(curve.rate, paths.likely.rate), curve.acceleration, 0, paths.likely.buffers};
+    paths.most = {std::max(curve.rate + error, paths.most.rate), 2 * curve.acceleration, 0, paths.most.buffers};
+  } else if (curve.remaining > 0) {
+    // That it goes on slowing is likely, not certain, so the upper end stays a line.
+    paths.likely = {curve.rate, 0, curve.remaining, paths.likely.buffers};
+    paths.least = {curve.rate, 0, curve.remaining / 2, paths.least.buffers};
+    if (diagnosis.verdict == Verdict::kHealthy) paths.most = {curve.rate, 0, 3 * curve.remaining, paths.most.buffers};
+  }
+  return paths;
 }
 
 // Each peak is carried forward to the last epoch, since a tall one may come only every few epochs.
 double PeakNow(const Course& course, double rate) {
   const Epoch& last = course.epochs.back();
+  const auto closed = std::find_if(course.epochs.rbegin(), course.epochs.rend(),
+                                   [](const Epoch& epoch) { return epoch.floor.has_value(); });
+  const double width = course.epochs.size() > 1 ? last.position - (&last)[-1].position : 0;
   double peak = 0;
   for (const Epoch& epoch : course.epochs) {
     if (&epoch == course.epochs.data() && course.epochs.size() > 1) continue;
-    const double epochs_ago = static_cast<double>(last.number) - static_cast<double>(epoch.number);
+    double gain = rate * (last.position - epoch.position);
     // The rate may be that of the latest epochs only, so an earlier peak rises no more than the floors have.
-    const auto floor_of = [](const Epoch& e) { return static_cast<double>(e.floor->total()); };
-    const Epoch& closed = last.floor || course.epochs.size() < 2 ? last : (&last)[-1];
-    double gain = rate * epochs_ago;
-    if (epoch.floor && closed.floor) gain = std::min(gain, std::max(floor_of(closed) - floor_of(epoch), 0.0) + rate);
+    if (epoch.floor)
+      gain = std::min(gain,
+                      std::max(static_cast<double>(closed->floor->total() - epoch.floor->total()), 0.0) + rate * width);
     if (epoch.life == last.life) peak = std::max(peak, static_cast<double>(epoch.peak.total()) + gain);
   }
   return peak;
 }
 
+// The job's count, against the clock of the forecast.
+class Calendar {
+ public:
+  Calendar(const Host& host, const Course& course)
+      : plan_(host.plan),
+        counts_rounds_(course.epoch_source != EpochSource::kTime),
+        seconds_each_(counts_rounds_ && plan_.unit == course.epoch_unit ? host.spans[0].seconds_per_unit
+                                                                        : plan_.seconds_each),
+        // Peaks are carried forward to the end of the last round, or of the recording.
+        spent_(counts_rounds_ && plan_.unit == course.epoch_unit
+                   ? seconds_each_.value_or(0)
+                   : course.epochs.back().end_seconds - plan_.began_seconds) {}
+
+  std::optional<double> SecondsToEndOf(int64_t number) const {
+    if (!seconds_each_) return std::nullopt;
+    return (static_cast<double>(number) - static_cast<double>(plan_.number) + 1) * *seconds_each_ - spent_;
+  }
+
+ private:
+  const Plan& plan_;
+  bool counts_rounds_;
+  std::optional<double> seconds_each_;
+  double spent_;
+};
+
+void ForecastLimit(const Paths& paths, const Course& course, double seconds_each, Forecast& forecast) {
+  const auto room = static_cast<double>(*forecast.limit_bytes - forecast.peak_now);
+  const auto reach = [&](const Path& path, std::optional<int64_t>& epoch, std::optional<double>& seconds) {
+    seconds = path.SecondsTo(room);
+    if (!seconds || course.epoch_source == EpochSource::kTime) return;
+    const double rounds = (room > 0 ? *seconds : room / std::max(paths.likely.After(1), 1e-9)) / seconds_each;
+    epoch = std::max(Whole(static_cast<double>(course.epochs.back().number) + std::ceil(rounds - 1e-9)),
+                     course.epochs.front().number);
+  };
+  reach(paths.likely, forecast.epoch_of_limit, forecast.seconds_to_limit);
+  if (!forecast.seconds_to_limit) return;
+  reach(paths.most, forecast.earliest_epoch, forecast.earliest_seconds);
+  reach(room > 0 ? paths.least : paths.likely, forecast.latest_epoch, forecast.latest_seconds);
+}
+
 }  // namespace
 
-Forecast MakeForecast(const Host& host, const Course& course, const Scope& scope, const Diagnosis& diagnosis,
+Forecast MakeForecast(const Host& host, const Course& course, const Diagnosis& diagnosis,
                       std::optional<int64_t> epochs) {
-  const Ending& ending = host.ending;
   Forecast forecast{host.name, host.limit.bytes, host.limit.source, host.limit.swap_bytes};
-  if (course.epochs.empty()) return forecast;
-  const bool has_verdict = diagnosis.verdict != Verdict::kInconclusive;
-  const Slope slope = has_verdict ? PeakSlope(scope, diagnosis) : Slope{};
-  const double now = PeakNow(course, slope.rate);
-  const auto last_number = static_cast<double>(course.epochs.back().number);
+  if (course.epochs.empty() || host.spans.empty()) return forecast;
+  const WorkingSpan& span = host.spans[0];
+  const bool has_bounds = span.looks.size() > kLeastDifferences &&
+                          (diagnosis.verdict != Verdict::kInconclusive || diagnosis.doubt == Doubt::kTooUneven);
+  const Paths paths = has_bounds ? PathsOf(course, span, diagnosis) : Paths{};
+  const double rate = paths.likely.After(1e-3) * 1e3;
+  const double now = PeakNow(course, rate * span.seconds_per_unit);
   forecast.peak_now = Whole(now);
-  if (has_verdict) forecast.peak_growth = scope.GrowthOf(slope.rate, slope.error);
+  if (has_bounds)
+    forecast.peak_growth = {.bytes_per_second = paths.likely.rate,
+                            .error_bytes_per_second = std::max(paths.likely.rate - paths.least.rate, 0.0)};
 
-  if (forecast.limit_bytes && slope.rate > 0) {
-    const double room = static_cast<double>(*forecast.limit_bytes) - now;
-    const auto reach = [&](double rate, std::optional<int64_t>& epoch, std::optional<double>& seconds) {
-      if (rate <= 0) return;
-      if (!scope.is_timed())
-        epoch = std::max(Whole(last_number + std::ceil(room / rate)), course.epochs.front().number);
-      seconds = std::max(room / rate, 0.0) * scope.seconds_per_unit();
-    };
-    reach(slope.rate, forecast.epoch_of_limit, forecast.seconds_to_limit);
-    reach(room > 0 ? slope.rate + slope.error : slope.rate, forecast.earliest_epoch, forecast.earliest_seconds);
-    reach(room > 0 ? slope.rate - slope.error : slope.rate, forecast.latest_epoch, forecast.latest_seconds);
-  }
+  const Plan& plan = host.plan;
+  // A job that counts from 0 ends one short.
+  const int64_t uncounted = plan.first_number == 0 && !plan.unit.empty() && (epochs || plan.unit == "epoch") ? 1 : 0;
+  const std::optional<int64_t> final_number = epochs ? *epochs - uncounted : plan.last_number;
+  if (final_number) forecast.planned_epochs = *final_number + uncounted;
+  forecast.planned_unit = plan.unit.empty() ? "epoch" : plan.unit;
+  std::optional<double> ahead =
+      final_number && has_bounds ? Calendar(host, course).SecondsToEndOf(*final_number) : std::nullopt;
+  const bool is_complete = host.ending.kind == EndingKind::kExited && host.ending.status == 0 && !epochs;
+  if (!ahead && is_complete && final_number.value_or(plan.number) <= plan.number) ahead = 0;
 
-  forecast.planned_epochs = epochs ? epochs : host.plan.last_number;
-  const bool knows_the_end = forecast.planned_epochs && !scope.is_timed() && has_verdict;
-  double highest = course.startup_peak ? static_cast<double>(course.startup_peak->total()) : 0;
-  // A log that counts from 0 ends one short, unless it says so itself, as in "Epoch 9/9".
-  const bool ends_short = host.plan.first_number == 0 && epochs;
-  const double final_number =
-      knows_the_end ? static_cast<double>(*forecast.planned_epochs - (ends_short ? 1 : 0)) : last_number;
+  double seen = course.startup_peak ? static_cast<double>(course.startup_peak->total()) : 0;
   for (const Epoch& epoch : course.epochs) {
-    if (static_cast<double>(epoch.number) <= final_number || highest == 0)
-      highest = std::max(highest, static_cast<double>(epoch.peak.total()));
+    const bool is_beyond = epochs && plan.unit == course.epoch_unit && epoch.number > *final_number;
+    if (!is_beyond || seen == 0) seen = std::max(seen, static_cast<double>(epoch.peak.total()));
   }
-  const double ahead = final_number - last_number;
-  if (ahead > 0) highest = std::max(highest, now + slope.rate * ahead);
-  forecast.needed_error_bytes = Whole(slope.error * std::max(ahead, 0.0));
-  const bool is_complete = ending.kind == EndingKind::kExited && ending.status == 0 && !epochs;
+  const auto needed = [&](const Path& path) { return ahead > 0.0 ? std::max(seen, now + path.After(*ahead)) : seen; };
+  double likely = needed(paths.likely);
+  const double most = std::max(needed(paths.most), likely);
+  forecast.needed_error_bytes = Whole(most - likely);
+  // With no end in sight, a buffer will fill.
+  if (!ahead) likely = std::max(likely, now + Path{.buffers = paths.likely.buffers}.After(1e12));
+
+  const auto limit = static_cast<double>(forecast.limit_bytes.value_or(0));
   const auto allowed = static_cast<double>(host.enforced_limit.bytes.value_or(0));
   // Unless a steady climb explains the kill, the job was on its way to a peak that nobody has seen.
-  const bool climb_explains_kill = knows_the_end && slope.rate > 0 &&
-                                   highest > std::min(allowed, static_cast<double>(forecast.limit_bytes.value_or(0)));
-  const bool was_cut_off = ending.kind == EndingKind::kOomKilled && !climb_explains_kill;
-  // Level time slices within the first epochs say nothing of what later ones bring, such as validation.
-  const bool has_levelled = has_verdict && slope.rate <= 0 && !(scope.is_timed() && host.plan.first_number);
-  forecast.needed_is_lower_bound = was_cut_off || (!knows_the_end && !is_complete && !has_levelled);
+  const bool was_cut_off =
+      host.ending.kind == EndingKind::kOomKilled && !(ahead && rate > 0 && likely > std::min(allowed, limit));
+  forecast.needed_is_lower_bound = was_cut_off || !ahead;
   // It needs more than it was allowed, unless others under the same limit took most of that.
-  if (was_cut_off && ending.confidence == "confirmed" && highest > allowed / 2) highest = std::max(highest, allowed);
-  forecast.needed_bytes = Whole(highest);
-  if (forecast.limit_bytes && (*forecast.needed_bytes >= *forecast.limit_bytes || !forecast.needed_is_lower_bound)) {
-    forecast.fits = *forecast.needed_bytes < *forecast.limit_bytes;
-  }
+  if (was_cut_off && host.ending.confidence == "confirmed" && likely > allowed / 2) likely = std::max(likely, allowed);
+  forecast.needed_bytes = Whole(likely);
+  if (!forecast.limit_bytes) return forecast;
+  if (likely >= limit || (!forecast.needed_is_lower_bound && most < limit)) forecast.fits = likely < limit;
+
+  // A harmless creep gets a date only if the run is long enough to keep it.
+  Paths dated = paths;
+  if (diagnosis.verdict != Verdict::kGrowing && forecast.fits != false &&
+      paths.likely.rate == diagnosis.growth.bytes_per_second.value_or(0))
+    dated.likely.rate = 0;
+  ForecastLimit(dated, course, span.seconds_per_unit, forecast);
   return forecast;
 }
 

@@ -1,11 +1,11 @@
 // When one host's peaks will reach its limit, and how much the whole run needs.
 #pragma once
 
-#include "core/diagnose/series.h"
+#include "core/model/report.h"
 
 namespace memcreep {
 
-Forecast MakeForecast(const Host& host, const Course& course, const Scope& scope, const Diagnosis& diagnosis,
+Forecast MakeForecast(const Host& host, const Course& course, const Diagnosis& diagnosis,
                       std::optional<int64_t> epochs);
 
 }  // namespace memcreep

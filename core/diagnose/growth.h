@@ -1,13 +1,10 @@
-// The verdict, and the findings about how floors change: leaks, copying, fragmentation, steps and plateaus.
+// The verdict on one working span, and the findings about how its floors change.
 #pragma once
 
-#include "core/diagnose/series.h"
+#include "core/diagnose/evidence.h"
 
 namespace memcreep {
 
-Diagnosis DiagnoseGrowth(const Scope& scope);
-
-// A finding at `key`, with its stack, what it holds in `balance`, and advice.
-Finding FindingAt(Cause cause, const SiteKey& key, const SiteGain& change, const Balance& balance, const Scope& scope);
+Diagnosis DiagnoseGrowth(const Books& books, const WorkingSpan& span, const Subject& subject);
 
 }  // namespace memcreep

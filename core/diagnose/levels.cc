@@ -5,7 +5,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "core/diagnose/advice.h"
-#include "core/diagnose/growth.h"
 #include "core/model/units.h"
 
 namespace memcreep {
@@ -19,11 +18,6 @@ constexpr int64_t kLeastCopied = 32 * kMiB;
 constexpr size_t kMostFiles = 5;
 
 std::string Bytes(int64_t bytes) { return FormatBytes(static_cast<double>(bytes)); }
-
-std::pair<SiteKey, int64_t> Largest(const std::map<SiteKey, int64_t>& sites) {
-  if (sites.empty()) return {};
-  return *std::ranges::max_element(sites, {}, [](const auto& entry) { return entry.second; });
-}
 
 // The floor or peak that has the most in one account.
 const Balance* Fullest(const Scope& scope, Account account) {
@@ -52,7 +46,9 @@ struct Peak {
 };
 
 // The highest of the peaks that stand far above the floors on both sides.
-Peak HighestTallPeak(const Scope& scope, const Balance* opening, const Balance* startup_peak) {
+Peak HighestTallPeak(const Scope& scope) {
+  const auto pointer = [](const std::optional<Balance>& balance) { return balance ? &*balance : nullptr; };
+  const Balance* opening = pointer(scope.course().opening);
   const auto total = [&](const Balance* balance) {
     return balance != nullptr ? scope.AccountsOf(*balance).total() : 0;
   };
@@ -63,7 +59,7 @@ Peak HighestTallPeak(const Scope& scope, const Balance* opening, const Balance* 
         total(peak.top) > total(highest.top))
       highest = peak;
   };
-  consider({startup_peak, opening});
+  consider({pointer(scope.course().startup_peak), opening});
   const Balance* before = opening;
   for (const Epoch& epoch : scope.epochs()) {
     const Balance* after = epoch.floor ? &*epoch.floor : nullptr;
@@ -76,8 +72,8 @@ Peak HighestTallPeak(const Scope& scope, const Balance* opening, const Balance* 
   return highest;
 }
 
-void FindPeak(const Scope& scope, const Balance* opening, const Balance* startup_peak, Diagnosis& diagnosis) {
-  const auto [top, base, epoch] = HighestTallPeak(scope, opening, startup_peak);
+void FindPeak(const Scope& scope, Diagnosis& diagnosis) {
+  const auto [top, base, epoch] = HighestTallPeak(scope);
   if (top == nullptr) return;
   const int64_t rise = scope.AccountsOf(*top).total() - scope.AccountsOf(*base).total();
   const auto counts = [](Account account) { return account != kFileCache; };
@@ -93,9 +89,9 @@ void FindPeak(const Scope& scope, const Balance* opening, const Balance* startup
   Finding finding = FindingAt(Cause::kPeak, key, change, *top, scope);
   finding.bytes = rise;
   if (epoch != nullptr && !scope.is_timed()) finding.epoch = epoch->number;
-  const std::string when = finding.epoch      ? absl::StrCat("In epoch ", *finding.epoch)
+  const std::string when = finding.epoch      ? absl::StrCat("In ", scope.course().epoch_unit, " ", *finding.epoch)
                            : epoch != nullptr ? "At " + FormatDuration(top->seconds)
-                                              : "Before the first epoch";
+                                              : "Before the first " + scope.course().epoch_unit;
   finding.evidence = absl::StrCat(when, top->phase.empty() ? "" : ", during " + top->phase + ",", " memory reached ",
                                   Bytes(scope.AccountsOf(*top).total()), ", ", Bytes(rise), " above the floor.");
   if (key.site && change.block_bytes) {
@@ -126,6 +122,25 @@ void FindSteadyCopies(const Scope& scope, Diagnosis& diagnosis) {
   diagnosis.findings.push_back(std::move(finding));
 }
 
+// Of one file, or of all.
+Growth GrowthOfCache(const Scope& scope, std::optional<uint32_t> path) {
+  const std::vector<const Epoch*> epochs = EvenlySpacedFloors(scope.course());
+  Points floors;
+  for (const Epoch* epoch : epochs) {
+    Point& floor = floors.emplace_back(Point{epoch->position, 0});
+    for (const Share& share : epoch->floor->shares) {
+      if (share.account == kFileCache && share.path == path.value_or(share.path) && scope.Includes(share.group))
+        floor.y += static_cast<double>(share.bytes);
+    }
+  }
+  const Trend trend = JudgeTrend(floors, {.least_gain = 8 * kMiB});
+  if (trend.shape == Trend::kUnknown) return {};
+  if (scope.is_timed()) return {std::nullopt, std::nullopt, trend.rate, trend.error};
+  const double seconds =
+      std::max(epochs.back()->floor->seconds - epochs[0]->floor->seconds, 1e-9) / (floors.back().x - floors[0].x);
+  return {trend.rate, trend.error, trend.rate / seconds, trend.error / seconds};
+}
+
 void FindFileCache(const Scope& scope, Diagnosis& diagnosis) {
   const Balance* balance = Fullest(scope, kFileCache);
   if (balance == nullptr) return;
@@ -153,16 +168,7 @@ void FindFileCache(const Scope& scope, Diagnosis& diagnosis) {
     Finding finding =
         FindingAt(Cause::kFileCache, key, ChangeOfSite(scope, key, *balance, nullptr, counts), *balance, scope);
     finding.bytes = is_shard ? all : file.bytes;
-    const Trend trend = JudgeTrend(scope.Series([&](const Balance& floor) {
-      int64_t sum = 0;
-      for (const Share& share : floor.shares)
-        sum += counts(share.account) && (is_shard || share.path == key.path) && scope.Includes(share.group)
-                   ? share.bytes
-                   : 0;
-      return sum;
-    }),
-                                   0);
-    if (trend.shape != Trend::kUnknown) finding.growth = scope.GrowthOf(trend.rate, trend.error);
+    finding.growth = GrowthOfCache(scope, is_shard ? std::nullopt : std::optional(key.path));
     finding.evidence =
         absl::StrCat(Bytes(finding.bytes), " of ", finding.path, is_shard ? " and other mapped files" : "",
                      " is page cache. It shows in RES and SHR, and it is not a leak.");
@@ -189,12 +195,14 @@ std::optional<Finding> FindOversubscription(const Books& books) {
   return finding;
 }
 
-void DiagnoseLevels(const Scope& scope, const Balance* opening, const Balance* startup_peak, Diagnosis& diagnosis) {
+void DiagnoseLevels(const Scope& scope, Diagnosis& diagnosis) {
   const auto first = std::ranges::find(diagnosis.findings, false, &Finding::is_growing) - diagnosis.findings.begin();
   FindSteadyCopies(scope, diagnosis);
-  FindPeak(scope, opening, startup_peak, diagnosis);
+  FindPeak(scope, diagnosis);
   std::stable_sort(diagnosis.findings.begin() + first, diagnosis.findings.end(),
-                   [](const Finding& a, const Finding& b) { return a.bytes > b.bytes; });
+                   [](const Finding& a, const Finding& b) {
+                     return a.bound_bytes.value_or(a.bytes) > b.bound_bytes.value_or(b.bytes);
+                   });
   FindFileCache(scope, diagnosis);
 }
 

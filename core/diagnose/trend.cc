@@ -2,212 +2,284 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
-#include <optional>
-#include <utility>
 
 namespace memcreep {
 namespace {
 
-// A long run is judged on this many differences. Over wider spans a slow leak stands clear of the floors' own jitter.
-constexpr size_t kMostDifferences = 12;
+// For one series. Noise passes this about three times in a thousand.
+constexpr double kOddsOfGrowth = 20;
+// Survivors can only rise, so they must be this much more regular than floors.
+constexpr double kOddsAgainstSurvivors = 50;
+// Changes under this share of the least gain are not told apart.
+constexpr double kResolution = 1.0 / 64;
 
-struct Difference {
-  double span, rise, end;
-  double slope() const { return rise / span; }
+using Series = std::span<const Point>;
+
+double LengthOf(Series series) { return series.back().x - series.front().x; }
+
+Trend TrendOf(const Regime& regime, Series series) {
+  return {.shape = Trend::kFlat,
+          .rate = regime.rate,
+          .error = (regime.high - regime.low) / 2,
+          .upper = std::max(regime.high, 0.0),
+          .odds = regime.odds,
+          .since = series[regime.begin].x};
+}
+
+// The youngest blocks have not had the time to be freed.
+Series WithoutYoungest(Series survivors) { return survivors.first(survivors.size() - 1 - survivors.size() / 12); }
+
+// Whether births are spread over the series as evenly as samples of a steady trickle would be.
+bool IsEvenlyBorn(Series survivors, double grain) {
+  const double gain = survivors.back().y - survivors[0].y;
+  const auto gain_in = [&](size_t part, size_t parts) {
+    const auto at = [&](size_t edge) {
+      return LevelAt(survivors,
+                     survivors[0].x + LengthOf(survivors) * static_cast<double>(edge) / static_cast<double>(parts));
+    };
+    return at(part + 1) - at(part);
+  };
+  const size_t parts = std::min<size_t>(survivors.size() - 1, 8);
+  const double each = gain / static_cast<double>(parts);
+  double dispersion = 0;
+  for (size_t part = 0; part < parts; ++part) dispersion += std::pow(gain_in(part, parts) - each, 2) / (each * grain);
+  return dispersion <= 3 * static_cast<double>(parts - 1) &&
+         std::min({gain_in(0, 3), gain_in(1, 3), gain_in(2, 3)}) >= gain / 8;
+}
+
+// Takes out up to two lone jumps that are far taller than anything that came back.
+void RemoveSteps(Points& floors, Points& survivors) {
+  const double least = 1.5 * TallestTooth(floors);
+  for (int steps = 0; steps < 2; ++steps) {
+    const auto rise_to = [&](size_t i) { return i > 0 && i < floors.size() ? floors[i].y - floors[i - 1].y : 0; };
+    size_t at = 1;
+    for (size_t i = 2; i < floors.size(); ++i) at = rise_to(i) > rise_to(at) ? i : at;
+    const double rise = rise_to(at);
+    if (rise <= least || rise < 2 * std::max(rise_to(at - 1), rise_to(at + 1))) return;
+    const double survived = at < survivors.size() ? survivors[at].y - survivors[at - 1].y : 0;
+    for (Point& floor : std::span(floors).subspan(at)) floor.y -= rise;
+    for (size_t i = at; i < survivors.size(); ++i) survivors[i].y -= survived;
+  }
+}
+
+// What stayed, of all that came in the last third or more, bounds a leak. A series at new heights may be a queue
+// that grows with no old survivors, so there its whole rise counts, and a tooth more, and only if it seems level.
+double BoundByWhatStayed(Series all_floors, Series all_survivors, bool seems_to_rise) {
+  Points floors(all_floors.begin(), all_floors.end());
+  Points survivors(all_survivors.begin(), all_survivors.end());
+  RemoveSteps(floors, survivors);
+  const double third = LengthOf(floors) / 3;
+  const auto late = std::ranges::upper_bound(floors, floors.back().x - third, {}, &Point::x);
+  const double earlier_high = std::ranges::max(Series(floors.begin(), late), {}, &Point::y).y;
+  const double late_low = std::ranges::min(Series(late, floors.end()), {}, &Point::y).y;
+  const double tooth = TallestTooth(floors);
+  if (late_low > earlier_high || floors.back().y > earlier_high + tooth / 2)
+    return seems_to_rise ? INFINITY : (floors.back().y + tooth - std::min(late[-1].y, late_low)) / (floors.back().x - late[-1].x);
+  if (6 * survivors.size() < 5 * floors.size()) survivors = LowerEnvelope(floors);
+  Series stayed = WithoutYoungest(survivors);
+  // The series may end partway up a tooth.
+  const Points troughs = Troughs(floors);
+  while (troughs.size() > 1 && stayed.back().x > std::max(troughs.back().x, floors.back().x - LengthOf(floors) / 2))
+    stayed = stayed.first(stayed.size() - 1);
+  double bound = INFINITY;
+  for (const Point& from : stayed) {
+    const double length = stayed.back().x - from.x;
+    if (length >= third) bound = std::min(bound, (stayed.back().y - from.y) / length);
+  }
+  return bound;
+}
+
+class TrendJudge {
+ public:
+  TrendJudge(Series floors, const Standard& standard)
+      : floors_(floors),
+        standard_(standard),
+        resolution_(standard.least_gain * kResolution),
+        tooth_(TallestTooth(floors)),
+        regime_(Fit(floors)) {}
+
+  Trend Judge(Series survivors) const {
+    // With turnover the floors say more, as in a queue that backs up. Without it the two are the same.
+    std::optional<Trend> growth = AsLine(floors_, regime_, 1);
+    const std::optional<Trend> by_age = ByAge(survivors);
+    if (by_age && (!growth || (by_age->error < growth->error / 2 && by_age->rate > growth->rate - growth->error)))
+      growth = by_age;
+    if (const auto stairs = AsStairs(floors_, 1); stairs && (!growth || growth->since > stairs->since)) growth = stairs;
+    if (!growth) growth = ByGenerations(survivors);
+    if (!growth) growth = ByTroughs();
+    if (!growth) growth = BeforeCoda();
+    return growth ? WithBend(*growth) : AtRest(survivors);
+  }
+
+ private:
+  Regime Fit(Series series) const {
+    return FitLastRegime(series, std::min(kLeastDifferences, series.size() - 1), resolution_);
+  }
+
+  bool IsSure(const Trend& trend, double tests) const {
+    const double length = floors_.back().x - trend.since;
+    return trend.odds >= kOddsOfGrowth * standard_.tests * tests &&
+           trend.rate * length >= standard_.least_gain * std::max(length / LengthOf(floors_), 0.5);
+  }
+
+  std::optional<Trend> AsLine(Series series, const Regime& regime, double tests) const {
+    Trend trend = TrendOf(regime, series);
+    // An earlier regime that rose at least as fast shows how long the rise has lasted.
+    for (size_t i = regime.begin;
+         i-- > 0 && series[regime.begin].y - series[i].y >= trend.rate * (series[regime.begin].x - series[i].x) / 2 &&
+         series[i].y < series[i + 1].y;)
+      trend.since = series[i].x;
+    const double length = series.back().x - trend.since;
+    const double gain = trend.rate * length;
+    // A late rise that is no taller than an earlier tooth is the next tooth.
+    const bool may_be_tooth = length < 0.6 * LengthOf(series) && gain < 1.5 * TallestTooth(series);
+    const bool is_given_back = series.back().y - LevelAt(series, trend.since) < gain / 2 && regime.jump;
+    if (!IsSure(trend, tests) || may_be_tooth || is_given_back || length < standard_.coda * LengthOf(floors_))
+      return std::nullopt;
+    trend.shape = Trend::kGrowing;
+    trend.error = std::min(trend.error, 0.99 * trend.rate);
+    if (regime.jump) {
+      const Point& to = series[*regime.jump];
+      const Point& from = series[*regime.jump - 1];
+      trend.rise = std::max(to.y - from.y - trend.rate * (to.x - from.x), 0.0);
+      trend.at = to.x;
+    }
+    return trend;
+  }
+
+  std::optional<Trend> AsStairs(Series series, double tests) const {
+    const std::optional<Stairs> stairs = FindStairs(series, standard_.is_one_site ? 3 : 4, resolution_);
+    if (!stairs) return std::nullopt;
+    const Trend trend{Trend::kGrowing, stairs->rate,           stairs->error, stairs->rate + stairs->error,
+                      stairs->odds,    series[stairs->begin].x};
+    const bool is_long = series.back().x - trend.since >= std::max(standard_.coda, 0.25) * LengthOf(floors_);
+    return IsSure(trend, tests) && is_long ? std::optional(trend) : std::nullopt;
+  }
+
+  std::optional<Trend> ByAge(Series survivors) const {
+    if (survivors.size() < kLeastDifferences + 2 ||
+        std::ranges::equal(survivors, floors_.first(survivors.size()), {}, &Point::y, &Point::y))
+      return std::nullopt;
+    const Series old = WithoutYoungest(survivors);
+    std::optional<Trend> trend = AsLine(old, Fit(old), kOddsAgainstSurvivors);
+    // Whatever drifts leaves stairs of survivors, about as tall in all as its teeth.
+    if (!trend && old.back().y - old[0].y > 2.5 * tooth_) trend = AsStairs(old, kOddsAgainstSurvivors);
+    if (!trend) return std::nullopt;
+    // A ring's survivors were born at a steady rate too, but only replace what it held then.
+    const double gain = old.back().y - LevelAt(old, trend->since);
+    const bool is_long = old.back().x - trend->since >= LengthOf(floors_) / 2;
+    return is_long && Replaced(old, trend->since) < gain / 3 && regime_.high > trend->rate / 2 ? trend : std::nullopt;
+  }
+
+  // A few dozen samples are too grainy for a line. But in a steady state the early ones would have been replaced.
+  std::optional<Trend> ByGenerations(Series survivors) const {
+    if (standard_.grain == 0 || survivors.size() <= kLeastDifferences) return std::nullopt;
+    const Series all =
+        floors_[survivors.size() - 1].y == survivors.back().y && tooth_ == 0 ? survivors : WithoutYoungest(survivors);
+    for (const Series old : {all, all.subspan(all.size() / 4)}) {
+      const double gain = old.back().y - old[0].y;
+      if (old.size() <= kLeastDifferences || gain <= 0 || !IsEvenlyBorn(old, standard_.grain)) continue;
+      const double rate = gain / LengthOf(old);
+      const double error = std::min(2 * std::sqrt(gain * standard_.grain) / LengthOf(old), 0.99 * rate);
+      const double samples = (gain - 2 * Replaced(old, old[0].x)) / standard_.grain;
+      const Trend trend{Trend::kGrowing, rate, error, rate + error, std::exp2(std::min(samples, 60.0)), old[0].x};
+      if (IsSure(trend, 1)) return trend;
+    }
+    return std::nullopt;
+  }
+
+  // How much of what was held at about `x` has been freed since, beyond what comes and goes.
+  double Replaced(Series survivors, double x) const {
+    double replaced = INFINITY;
+    for (const Point& floor : floors_) {
+      if (floor.x >= x && floor.x <= x + LengthOf(floors_) / 6)
+        replaced = std::min(replaced, floor.y - LevelAt(survivors, floor.x));
+    }
+    return replaced;
+  }
+
+  std::optional<Trend> ByTroughs() const {
+    const Points troughs = tooth_ >= standard_.least_gain ? Troughs(floors_) : Points();
+    if (troughs.size() < kLeastDifferences || LengthOf(troughs) < LengthOf(floors_) / 2) return std::nullopt;
+    // The series may have begun partway up a tooth.
+    const Series whole =
+        Series(troughs).subspan(troughs.size() > kLeastDifferences && troughs[0].x == floors_[0].x ? 1 : 0);
+    return AsLine(whole, Fit(whole), 4);
+  }
+
+  // Growth that lasted until the job turned to something else.
+  std::optional<Trend> BeforeCoda() const {
+    const double rest = floors_.back().x - floors_[regime_.begin].x;
+    if (rest >= standard_.coda * LengthOf(floors_) || regime_.begin < kLeastDifferences) return std::nullopt;
+    const Series before = floors_.first(regime_.begin);
+    if (before.size() <= kLeastDifferences) return std::nullopt;
+    const std::optional<Trend> trend = AsLine(before, Fit(before), 4);
+    return trend && before.back().x - trend->since >= LengthOf(floors_) / 2 ? trend : std::nullopt;
+  }
+
+  Trend WithBend(Trend trend) const {
+    trend.upper = std::max(trend.upper, trend.rate + trend.error);
+    if (trend.rise > 0 || tooth_ > trend.rate * LengthOf(floors_) / 2) return trend;
+    trend.bend = FindBend(floors_);
+    return AsSaturated(trend.bend).value_or(trend);
+  }
+
+  // A rise that halves again and again, and has nearly arrived.
+  std::optional<Trend> AsSaturated(const std::optional<Bend>& bend) const {
+    const double rise = floors_.back().y - floors_.front().y;
+    if (!bend || bend->ratio > 0.55 || bend->remaining > rise / 8) return std::nullopt;
+    const double upper = (bend->remaining + tooth_ / 2) / LengthOf(floors_);
+    return Trend{Trend::kPlateau, upper / 2, upper / 2, upper, 0, floors_[0].x, rise, Reached(0.95 * rise), bend};
+  }
+
+  // The x from which the series stays `rise` above its start.
+  double Reached(double rise) const {
+    const Points envelope = LowerEnvelope(floors_);
+    const auto point = std::ranges::lower_bound(envelope, floors_[0].y + rise, {}, &Point::y);
+    return point != envelope.end() ? point->x : envelope.back().x;
+  }
+
+  Trend AtRest(Series survivors) const {
+    Trend trend = TrendOf(regime_, floors_);
+    const double bound = BoundByWhatStayed(floors_, survivors, regime_.odds > 0.5) + resolution_ / LengthOf(floors_);
+    if (bound < trend.upper) {
+      trend.rate = std::clamp(trend.rate, -bound, bound / 2);
+      trend.error = bound - trend.rate;
+      trend.upper = bound;
+    }
+    const Points envelope = LowerEnvelope(floors_);
+    // Where the last point alone is high, it is a step only if nothing else ever moved.
+    const double rise = envelope[envelope.size() - (tooth_ < standard_.least_gain ? 1 : 2)].y - floors_[0].y;
+    if (rise < std::max(standard_.least_gain, tooth_ / 2)) return trend;
+    double steepest = 0;
+    for (size_t i = 1; i < envelope.size(); ++i) steepest = std::max(steepest, envelope[i].y - envelope[i - 1].y);
+    if (const auto saturated = AsSaturated(FindBend(floors_)); saturated && saturated->upper < trend.upper)
+      return *saturated;
+    trend.shape = steepest > 0.7 * rise ? Trend::kStep : Trend::kPlateau;
+    trend.rise = trend.shape == Trend::kStep ? std::min(steepest, rise) : rise;
+    trend.at = Reached((trend.shape == Trend::kStep ? 0.7 : 0.95) * rise);
+    return trend;
+  }
+
+  Series floors_;
+  Standard standard_;
+  double resolution_, tooth_;
+  Regime regime_;
 };
-using Differences = std::vector<Difference>;
-
-// P(|T| <= t), by the finite series for whole degrees of freedom.
-double StudentInside(double t, size_t degrees) {
-  const double angle = std::atan(t / std::sqrt(degrees));
-  const double cosine = std::cos(angle);
-  double sum = 0;
-  double term = degrees % 2 == 1 ? cosine : 1;
-  for (size_t k = degrees % 2; k + 2 <= degrees; k += 2) {
-    sum += term;
-    term *= cosine * cosine * static_cast<double>(k + 1) / static_cast<double>(k + 2);
-  }
-  return degrees % 2 == 1 ? 2 / std::numbers::pi * (angle + std::sin(angle) * sum) : std::sin(angle) * sum;
-}
-
-struct Estimate {
-  double rate = 0, deviation = 0;
-  size_t count = 0;
-
-  explicit Estimate(std::span<const Difference> differences) : count(differences.size()) {
-    double span = 0;
-    for (const Difference& d : differences) span += d.span;
-    for (const Difference& d : differences) rate += d.rise / span;
-    for (const Difference& d : differences) deviation += (d.slope() - rate) * (d.slope() - rate);
-    deviation = count > 1 ? std::sqrt(deviation / static_cast<double>(count - 1)) : 0;
-  }
-
-  bool IsGrowth(double least_rate, double outside) const {
-    return count > 1 && rate >= least_rate && rate > 0 &&
-           (deviation == 0 || StudentInside(rate / deviation * std::sqrt(count), count - 1) > 1 - outside);
-  }
-  Trend As(Trend::Shape shape) const {
-    return {shape, rate, count > 1 ? StudentQuantile(0.05, count - 1) * deviation / std::sqrt(count) : 0};
-  }
-};
-
-Differences DifferencesOf(std::span<const Point> points) {
-  Differences differences;
-  const std::vector<size_t> chosen = EvenlySpaced(points, kMostDifferences + 1);
-  for (size_t i = 1; i < chosen.size(); ++i) {
-    const Point& from = points[chosen[i - 1]];
-    const Point& to = points[chosen[i]];
-    if (to.x > from.x) differences.push_back({to.x - from.x, to.y - from.y, to.x});
-  }
-  return differences;
-}
-
-// The series as its fast climbs, each with the lull before it, and the lull at its end.
-struct Climbs {
-  Differences stairs;
-  size_t last_lull = 0, longest_earlier_lull = 0;
-  bool ever_falls = false;
-
-  explicit Climbs(const Differences& differences) {
-    std::vector<double> slopes;
-    for (const Difference& d : differences) slopes.push_back(d.slope());
-    std::ranges::sort(slopes, std::greater());
-    // The second highest, so that one jump does not make all else look still.
-    const double still = 0.15 * slopes[1];
-    Difference stair{};
-    for (const Difference& d : differences) {
-      stair = {stair.span + d.span, stair.rise + d.rise, d.end};
-      ever_falls = ever_falls || d.slope() < -still;
-      if (d.slope() <= still || d.slope() <= 0) {
-        ++last_lull;
-        continue;
-      }
-      stairs.push_back(std::exchange(stair, {}));
-      longest_earlier_lull = std::max(longest_earlier_lull, std::exchange(last_lull, 0));
-    }
-  }
-  bool HasStopped() const { return stairs.size() >= 2 && last_lull >= 2 && last_lull > longest_earlier_lull; }
-};
-
-// Growth in the latest differences, after a warm-up or a quiet start. Each look is stricter, since there are several.
-std::optional<Trend> LateGrowth(const Differences& differences, double least_rate, double outside) {
-  for (size_t skip = 1; skip + kLeastDifferences <= differences.size(); ++skip) {
-    const Estimate late{std::span(differences).subspan(skip)};
-    if (late.IsGrowth(least_rate, outside / 10) &&
-        !Climbs({differences.begin() + static_cast<int>(skip), differences.end()}).HasStopped()) {
-      return late.As(Trend::kGrowing);
-    }
-  }
-  return std::nullopt;
-}
-
-std::optional<Trend> FindGrowth(const Differences& differences, double least_rate, double outside) {
-  const Climbs climbs(differences);
-  if (!climbs.HasStopped()) {
-    Differences others = differences;
-    const auto highest = std::ranges::max_element(others, {}, &Difference::slope);
-    const Difference jump = *highest;
-    others.erase(highest);
-    const Estimate rest(others);
-    if (others.size() >= kLeastDifferences && jump.slope() > 3 * rest.rate + 5 * rest.deviation &&
-        rest.IsGrowth(least_rate, outside)) {
-      Trend trend = rest.As(Trend::kGrowing);
-      trend.rise = jump.rise - rest.rate * jump.span;
-      trend.at = jump.end;
-      return trend;
-    }
-    if (const Estimate all(differences); all.IsGrowth(least_rate, outside)) {
-      // A quiet start must not dilute the rate that the forecast goes on.
-      const auto start =
-          std::ranges::find_if(differences, [&](const Difference& d) { return d.slope() > all.rate / 4; });
-      const Estimate since({start, differences.end()});
-      const bool was_quiet =
-          start - differences.begin() >= 2 && since.count >= kLeastDifferences && since.deviation < all.deviation / 2;
-      return (was_quiet ? since : all).As(Trend::kGrowing);
-    }
-    // A leak in something that runs every few epochs, such as validation.
-    if (climbs.stairs.size() >= 3 && !climbs.ever_falls) {
-      const Estimate stairs(climbs.stairs);
-      const Estimate rises = [&] {
-        Differences alone = climbs.stairs;
-        for (Difference& stair : alone) stair.span = 1;
-        return Estimate(alone);
-      }();
-      if (stairs.rate >= 4 * least_rate && rises.IsGrowth(least_rate, outside / 2)) {
-        return Estimate(std::span(climbs.stairs).subspan(1)).As(Trend::kGrowing);
-      }
-    }
-  }
-  return LateGrowth(differences, least_rate, outside);
-}
 
 }  // namespace
 
-double StudentQuantile(double outside, size_t degrees_of_freedom) {
-  double low = 0;
-  double high = 1e4;
-  for (int round = 0; round < 40; ++round) {
-    const double middle = (low + high) / 2;
-    (StudentInside(middle, degrees_of_freedom) < 1 - outside ? low : high) = middle;
+Trend JudgeTrend(std::span<const Point> floors, const Standard& standard, std::span<const Point> survivors) {
+  if (floors.size() > kLeastDifferences) return TrendJudge(floors, standard).Judge(survivors);
+  if (floors.size() < 2) return {};
+  // Too few to judge: the mean slope, and as its error the furthest that any one difference strays.
+  Trend trend{.rate = (floors.back().y - floors.front().y) / LengthOf(floors), .since = floors[0].x};
+  trend.error = floors.size() == 2 ? std::abs(trend.rate) : 0;
+  for (size_t i = 1; i < floors.size(); ++i) {
+    const double slope = (floors[i].y - floors[i - 1].y) / (floors[i].x - floors[i - 1].x);
+    trend.error = std::max(trend.error, std::abs(slope - trend.rate));
   }
-  return high;
-}
-
-std::vector<size_t> EvenlySpaced(std::span<const Point> points, size_t count) {
-  std::vector<size_t> chosen;
-  for (size_t i = 0; i < std::min(count, points.size()); ++i) {
-    size_t index = i;
-    if (points.size() > count) {
-      const double x =
-          std::lerp(points.front().x, points.back().x, static_cast<double>(i) / static_cast<double>(count - 1));
-      index = std::min<size_t>(std::ranges::lower_bound(points, x, {}, &Point::x) - points.begin(), points.size() - 1);
-      if (index > 0 && x - points[index - 1].x < points[index].x - x) --index;
-    }
-    if (chosen.empty() || index != chosen.back()) chosen.push_back(index);
-  }
-  return chosen;
-}
-
-Trend JudgeTrend(std::span<const Point> points, double least_rate, int tests) {
-  const Differences differences = DifferencesOf(points);
-  const Estimate all(differences);
-  if (differences.size() < kLeastDifferences) return all.As(Trend::kUnknown);
-  const double outside = 0.05 / std::max(tests, 1);
-  if (const auto growth = FindGrowth(differences, least_rate, outside)) return *growth;
-
-  // A leak that began near the end of a long run, and has taken the series where it has never been.
-  if (points.size() > 2 * kMostDifferences) {
-    const auto recent = points.last(std::max(points.size() / 6, 2 * kLeastDifferences));
-    const Estimate late(DifferencesOf(recent));
-    const auto earlier = points.first(points.size() - recent.size() / 2);
-    if (late.count >= kLeastDifferences && late.IsGrowth(least_rate, outside / 50) &&
-        points.back().y > std::ranges::max(earlier, {}, &Point::y).y) {
-      return late.As(Trend::kGrowing);
-    }
-  }
-
-  Trend trend = all.As(Trend::kFlat);
-  const double rise = points.back().y - points.front().y;
-  const Difference jump = std::ranges::max(differences, {}, &Difference::rise);
-  const auto is_large = [&](const Difference& d) { return std::abs(d.rise) > 0.3 * jump.rise; };
-  const Climbs climbs(differences);
-  if (jump.rise > 0 && rise > 0.7 * jump.rise && rise < 1.4 * jump.rise &&
-      std::ranges::count_if(differences, is_large) == 1) {
-    trend = {Trend::kStep, trend.rate, trend.error, jump.rise, jump.end};
-    // The differences may span several epochs.
-    double steepest = 0;
-    for (size_t i = 1; i < points.size(); ++i) {
-      const double step = points[i].y - points[i - 1].y;
-      if (points[i].x > jump.end - jump.span && points[i].x <= jump.end && step > steepest) {
-        steepest = step;
-        trend.at = points[i].x;
-      }
-    }
-    if (steepest < 0.5 * jump.rise) trend = {Trend::kPlateau, trend.rate, trend.error, rise, jump.end};
-  } else if (climbs.HasStopped() && rise > jump.rise) {
-    trend = {Trend::kPlateau, trend.rate, trend.error, rise, climbs.stairs.back().end};
-  }
+  trend.upper = std::max(trend.rate + trend.error, 0.0);
   return trend;
 }
 

@@ -1,34 +1,36 @@
-// Judges a series of floors. It works on the differences between them: a regression on the levels takes a random
-// walk for a slope, and a robust slope takes a step for one.
+// Judges one series of floors, with the ages of its survivors where they are known. Pure: docs/verdict.md has the
+// method and its measured error rates.
 #pragma once
 
-#include <span>
-#include <vector>
+#include "core/diagnose/shapes.h"
 
 namespace memcreep {
 
 inline constexpr size_t kLeastDifferences = 4;
 
-struct Point {
-  double x, y;
+struct Standard {
+  double least_gain = 0;  // Less than this over the whole series is not worth calling growth. Above zero.
+  double tests = 1;       // How many series share the one budget of false alarms.
+  // The share of the series at its end in which the job may be doing something else, such as a last evaluation.
+  double coda = 0;
+  double grain = 0;         // The bytes that one sample stands for, if the series is made of samples of small blocks.
+  bool is_one_site = true;  // Otherwise its steps may have nothing to do with each other.
 };
 
 struct Trend {
   enum Shape { kUnknown, kFlat, kGrowing, kStep, kPlateau } shape = kUnknown;
-  double rate = 0;   // Per unit of x. For a growing series, over the part that grows.
-  double error = 0;  // Half of the 95% interval.
-  double rise = 0;   // Of a step or a plateau, or of a jump in a growing series.
-  double at = 0;     // The x by which that rise was over.
+  double rate = 0, error = 0;  // Per unit of x in the last regime, and half of the 95% interval.
+  double upper = 0;            // The most that the evidence allows. Never below zero.
+  double odds = 0;             // That the last regime rises.
+  double since = 0;            // The x at which that regime began.
+  double rise = 0;             // Of a step or a plateau, or of a jump in a growing series.
+  double at = 0;               // The x by which that rise was over.
+  std::optional<Bend> bend;
+
+  bool grows() const { return shape == kGrowing; }
 };
 
-// Growth needs a rate of at least `least_rate` and an interval above zero. With `tests` series judged at once, each
-// interval is widened to match.
-Trend JudgeTrend(std::span<const Point> points, double least_rate, int tests = 1);
-
-// At most `count` of the points, the first and last among them, as evenly spaced in x as they allow.
-std::vector<size_t> EvenlySpaced(std::span<const Point> points, size_t count);
-
-// The t with P(|T| > t) = `outside`, for Student's distribution.
-double StudentQuantile(double outside, size_t degrees_of_freedom);
+// `survivors` gives, for the x of each floor that it covers, the bytes born by then that were alive at its last.
+Trend JudgeTrend(std::span<const Point> floors, const Standard& standard, std::span<const Point> survivors = {});
 
 }  // namespace memcreep

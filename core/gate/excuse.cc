@@ -4,13 +4,10 @@
 #include <set>
 
 #include "core/diagnose/diagnose.h"
-#include "core/diagnose/series.h"
 #include "core/gate/suppressions.h"
 
 namespace memcreep {
 namespace {
-
-using Owner = std::pair<StackIndex, uint32_t>;  // A stack and a path.
 
 class StackMatcher {
  public:
@@ -18,7 +15,10 @@ class StackMatcher {
 
   std::optional<size_t> FirstPattern(Owner owner) {
     size_t first = FirstFor(report_.paths[owner.second]);
-    for (const FrameIndex index : report_.stacks[owner.first].frames) {
+    std::vector<FrameIndex> frames = report_.stacks[owner.first].frames;
+    // That of a library's thread is the line that started it.
+    if (const std::optional<FrameIndex> site = report_.stacks[owner.first].site) frames.push_back(*site);
+    for (const FrameIndex index : frames) {
       const auto [known, is_new] = frames_.try_emplace(index);
       if (is_new) {
         const Frame& frame = report_.frames[index];
@@ -42,30 +42,21 @@ class StackMatcher {
   std::map<FrameIndex, size_t> frames_;
 };
 
-std::map<Owner, int64_t> GainsByOwner(const Scope& scope) {
+// In the span where each gained the most.
+std::map<Owner, int64_t> GainsByOwner(const Report& report) {
   std::map<Owner, int64_t> gains;
-  for (const auto& [epoch, sign] : {std::pair(scope.judged().back(), 1), std::pair(scope.judged().front(), -1)}) {
-    for (const Share& share : epoch->floor->shares) {
-      if (IsInTotal(share.account)) gains[{share.stack, share.path}] += sign * share.bytes;
+  for (const Host& host : report.hosts) {
+    std::map<std::pair<Owner, uint32_t>, int64_t> by_group;
+    for (const WorkingSpan& span : host.spans) {
+      for (const Trace& trace : span.traces) {
+        int64_t& gain = by_group[{{trace.stack, trace.path}, trace.group}];
+        if (IsInTotal(trace.account))
+          gain = std::max(gain, static_cast<int64_t>(trace.resident.back() - trace.resident[0]));
+      }
     }
+    for (const auto& [place, gain] : by_group) gains[place.first] += gain;
   }
   return gains;
-}
-
-void StrikeOut(const std::set<Owner>& excused, bool with_slack, Balance& floor) {
-  std::erase_if(floor.shares, [&](const Share& share) {
-    if (!excused.contains({share.stack, share.path})) return false;
-    floor.accounts[share.account] -= share.bytes;
-    const auto group = std::ranges::find(floor.groups, static_cast<uint32_t>(share.group), &GroupBalance::group);
-    if (group != floor.groups.end()) group->accounts[share.account] -= share.bytes;
-    return true;
-  });
-  // No stack owns these, but they grow with the leak that is excused.
-  for (const Account account : {Account::kPageTables, Account::kMemcreep, Account::kAllocatorSlack}) {
-    if (account == Account::kAllocatorSlack && !with_slack) continue;
-    floor.accounts[account] = 0;
-    for (GroupBalance& group : floor.groups) group.accounts[account] = 0;
-  }
 }
 
 }  // namespace
@@ -74,13 +65,12 @@ std::vector<SuppressionUse> ExcuseSuppressed(const std::vector<std::string>& pat
   std::vector<SuppressionUse> uses;
   uses.reserve(patterns.size());
   for (const std::string& pattern : patterns) uses.push_back({pattern});
-  const Scope whole(report, report.epochs, report.epoch_source, std::nullopt);
-  if (patterns.empty() || report.diagnosis.verdict == Verdict::kInconclusive || whole.judged().empty()) return uses;
+  if (patterns.empty()) return uses;
 
   // Only stacks that gained: striking out one that shrinks would make the rest seem to grow.
   StackMatcher matcher(patterns, report);
   std::set<Owner> excused;
-  for (const auto& [owner, gain] : GainsByOwner(whole)) {
+  for (const auto& [owner, gain] : GainsByOwner(report)) {
     const std::optional<size_t> pattern = gain > 0 ? matcher.FirstPattern(owner) : std::nullopt;
     if (!pattern) continue;
     uses[*pattern].bytes += gain;
@@ -88,20 +78,9 @@ std::vector<SuppressionUse> ExcuseSuppressed(const std::vector<std::string>& pat
   }
   if (excused.empty()) return uses;
 
-  const bool fragments_elsewhere = std::ranges::any_of(report.diagnosis.findings, [&](const Finding& finding) {
-    return finding.cause == Cause::kFragmentation && !excused.contains({finding.stack, 0});
-  });
-  Books rest = report;
-  const auto strike_out = [&](Course& course) {
-    for (Epoch& epoch : course.epochs) {
-      if (epoch.floor) StrikeOut(excused, !fragments_elsewhere, *epoch.floor);
-    }
-  };
-  strike_out(rest);
-  for (Host& host : rest.hosts) {
-    if (host.course) strike_out(*host.course);
-  }
-  report.diagnosis = Diagnose(rest).diagnosis;
+  Assessment rest = Diagnose(report, std::nullopt, excused);
+  report.diagnosis = std::move(rest.diagnosis);
+  report.why_inconclusive = std::move(rest.why_inconclusive);
   return uses;
 }
 

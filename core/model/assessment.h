@@ -15,6 +15,14 @@ struct Growth {
   std::optional<double> error_bytes;  // Half of the 95% interval, per epoch.
   std::optional<double> bytes_per_second;
   std::optional<double> error_bytes_per_second;
+  std::optional<double> upper_bytes_per_second;  // The most that the evidence allows.
+};
+
+// How growth bends, in bytes and seconds. All zeroes for a straight line.
+struct Curve {
+  double rate = 0;  // At the end.
+  double acceleration = 0;
+  double remaining = 0;  // What is still to come, if it slows down toward a level.
 };
 
 struct Finding {
@@ -29,20 +37,33 @@ struct Finding {
   bool is_in_arena = false;      // Of an allocator inside the library at `path`.
   std::optional<double> blocks;  // Gained per epoch, or per second, by a growing finding. Otherwise held.
   std::optional<double> block_bytes;
-  std::optional<int64_t> epoch;  // Of a peak or a step, or where a plateau began.
+  std::optional<int64_t> bound_bytes;  // The size at which it will stop, where that is known.
+  std::optional<int64_t> epoch;        // Of a peak or a step, or where a plateau began.
   int processes = 0;
   std::vector<int> ranks;  // Those in which it was found, if not all.
   std::string evidence;    // What was seen, in a sentence or two.
   std::string advice;
 };
 
+// Why there is no verdict.
+enum class Doubt : uint8_t {
+  kTooShort,
+  kTooUneven,   // Growth is neither shown nor bounded.
+  kKilled,      // It rose and was killed.
+  kLacksWalks,  // Floors with no page walk may hide what workers copy.
+  kBlind,       // The kernel's figures could not be read.
+};
+
 struct Diagnosis {
   Verdict verdict = Verdict::kInconclusive;
   Growth growth;
-  bool is_settling = false;       // The allocator's slack rose, but too little and too unevenly to call it growth.
+  Curve curve;
   std::vector<Finding> findings;  // Most important first.
-  bool lacks_walks = false;       // Inconclusive, because floors with no page walk may hide what workers copy.
-  bool is_blind = false;          // Inconclusive, because the kernel's figures could not be read.
+  // These three are for the verdict `inconclusive`.
+  Doubt doubt = Doubt::kTooShort;
+  std::optional<Finding> suspect;
+  std::optional<double> seconds_more;
+  bool is_settling = false;  // The allocator's slack rose, but too little and too unevenly to call it growth.
 };
 
 struct Forecast {
@@ -53,6 +74,7 @@ struct Forecast {
   std::optional<int64_t> epoch_of_limit, earliest_epoch, latest_epoch;
   std::optional<double> seconds_to_limit, earliest_seconds, latest_seconds;  // From the end of the recording.
   std::optional<int64_t> planned_epochs;
+  std::string planned_unit;
   std::optional<int64_t> needed_bytes;
   int64_t needed_error_bytes = 0;
   bool needed_is_lower_bound = false;

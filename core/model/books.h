@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "core/model/balance.h"
+#include "core/model/working_span.h"
 
 namespace memcreep {
 
@@ -21,7 +21,9 @@ constexpr std::string_view Name(EndingKind kind) {
 struct Epoch {
   int64_t number = 0;
   double begin_seconds = 0, end_seconds = 0;
-  int life = 0;  // How many times the main process had been restarted.
+  int life = 0;         // How many times the main process had been restarted.
+  int stage = 0;        // How many times the numbers had started again.
+  double position = 0;  // As Look::x.
   std::optional<Balance> floor;
   Balance peak;
 };
@@ -30,7 +32,7 @@ struct Epoch {
 struct Course {
   bool was_watched = false;  // The shim saw the allocations of the process that matters.
   EpochSource epoch_source = EpochSource::kTime;
-  std::string epoch_unit;  // What the job counts, such as "epoch" or "step". Empty with the source `time`.
+  std::string epoch_unit;               // What the job counts, such as "epoch" or "step". Empty with the source `time`.
   std::optional<Balance> startup_peak;  // Before the first epoch.
   std::optional<Balance> opening;       // At the start of the first epoch.
   std::vector<Epoch> epochs;
@@ -69,10 +71,13 @@ struct Limit {
   int64_t swap_bytes = 0;
 };
 
-// What the job's own count of its epochs says, even where it is judged on time slices.
+// What the job's own count says, even where it is judged on time slices. That of its epochs, if it has any.
 struct Plan {
-  std::optional<int64_t> first_number;
-  std::optional<int64_t> last_number;  // The 10 of "Epoch 4/10".
+  std::string unit;                      // Empty if it counts nothing.
+  int64_t first_number = 0, number = 0;  // In its current stage.
+  std::optional<int64_t> last_number;    // The 10 of "Epoch 4/10".
+  double began_seconds = 0;              // The current one.
+  std::optional<double> seconds_each;
 };
 
 // Far more threads were busy than there were CPUs for.
@@ -85,8 +90,9 @@ struct Crowding {
 
 struct Host {
   std::string name;
-  std::vector<Moment> timeline;  // Thinned to at most 2,000 moments, keeping the highs.
-  std::optional<Course> course;  // Nothing where it is the whole job's.
+  std::vector<Moment> timeline;    // Thinned to at most 2,000 moments, keeping the highs.
+  std::optional<Course> course;    // Nothing where it is the whole job's.
+  std::vector<WorkingSpan> spans;  // The whole, and then any parts that are also judged by themselves.
   std::vector<int> ranks;
   Plan plan;
   Limit limit;           // The one that was asked about, else the next.

@@ -32,7 +32,9 @@ using StackIndex = uint32_t;  // Stack 0 is the empty one.
 struct Stack {
   std::vector<FrameIndex> frames;  // Innermost first.
   std::optional<FrameIndex> site;  // One of `frames`, or else the user's line that started its thread.
-  int64_t allocated_bytes = 0;     // Over the whole run, freed or not.
+  // If Python was importing a module: the top-level frame of the innermost one, or the importer's where it has none.
+  std::optional<FrameIndex> import;
+  int64_t allocated_bytes = 0;  // Over the whole run, freed or not.
   double allocated_blocks = 0;
 };
 

@@ -18,6 +18,7 @@ namespace memcreep {
   ROW(kFragmentation, "fragmentation", "fragmentation", "block")    \
   ROW(kFileCache, "file-cache", "page cache", "page")               \
   ROW(kPeak, "peak", "peak", "block")                               \
+  ROW(kFilling, "filling", "buffer filling", "block")               \
   ROW(kPlateau, "plateau", "plateau", "block")                      \
   ROW(kStep, "step", "step", "block")                               \
   ROW(kOversubscription, "oversubscription", "oversubscription", "thread")

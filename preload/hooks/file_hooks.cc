@@ -4,6 +4,7 @@
 
 #include <cstdio>
 
+#include "preload/engine/tracker.h"
 #include "preload/os/next.h"
 #include "preload/tables/recording_path.h"
 
@@ -34,7 +35,7 @@ namespace {
 [[gnu::noinline]] int Written(int fd) {
   if (fd >= 0 && !self.busy && settings.started.load(std::memory_order_acquire) && os::IsFileInMemory(fd))
     Enter([fd](Session& session, const Registers& registers) {
-      NoteSegment(session, fd, session.stacks.Capture(registers, self.stack), true);
+      NoteSegment(session, fd, session.stacks.Capture(registers, self.stack, OwnOrigin(session)), true);
     });
   return fd;
 }

@@ -25,10 +25,12 @@ StackId StackTable::Capture(const Registers& registers, StackBounds bounds, Stac
 }
 
 StackId StackTable::OriginOfThread(StackId creator, StackId inherited) {
-  StackId python = creator;
-  while (python != 0 && node(python).is_python == 0) python = node(python).parent;
-  if (creator == 0 || (python == 0 && inherited != 0)) return inherited;
-  return InternNode({.parent = python != 0 ? python : creator, .where = ledger::kThreadStart});
+  constexpr int kMostNested = 3;
+  int nested = 0;
+  for (StackId id = inherited; id != 0; id = node(id).parent) nested += node(id).where == ledger::kThreadStart ? 1 : 0;
+  if (nested >= kMostNested) return inherited;
+  const StackId starter = inherited != 0 ? Graft(creator, inherited) : creator;
+  return starter != 0 ? InternNode({.parent = starter, .where = ledger::kThreadStart}) : inherited;
 }
 
 StackId StackTable::Graft(StackId inner, StackId outer) {

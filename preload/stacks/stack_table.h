@@ -20,8 +20,8 @@ class StackTable {
   // The frames stand on `origin`. Needs about 24 KiB of stack.
   ledger::StackId Capture(const Registers& registers, StackBounds bounds, ledger::StackId origin = 0);
 
-  // The origin of a thread that `creator` starts, in a thread whose own origin is `inherited`. A library's thread
-  // hands its own on, since its frames say nothing of the job. Origins never nest, so a chain of timers makes one.
+  // The origin of a thread that `creator` starts, in a thread whose own origin is `inherited`. They nest a few deep
+  // only, so that a chain of timers does not make a new one each time.
   ledger::StackId OriginOfThread(ledger::StackId creator, ledger::StackId inherited);
 
   // The frames of `inner` on top of those of `outer`, or 0 if there is no room.

@@ -33,7 +33,8 @@ Json ToJson(const Growth& growth) {
   return {{"bytes_per_epoch", Whole(growth.bytes_per_epoch)},
           {"error_bytes", Whole(growth.error_bytes)},
           {"bytes_per_second", Rounded(growth.bytes_per_second)},
-          {"error_bytes_per_second", Rounded(growth.error_bytes_per_second)}};
+          {"error_bytes_per_second", Rounded(growth.error_bytes_per_second)},
+          {"upper_bytes_per_second", Rounded(growth.upper_bytes_per_second)}};
 }
 
 Json ToJson(const Frame& frame) {
@@ -73,6 +74,7 @@ Json ToJson(const Forecast& forecast) {
           {"needed_error_bytes", forecast.needed_error_bytes},
           {"needed_is_lower_bound", forecast.needed_is_lower_bound},
           {"epochs", OrNull(forecast.planned_epochs)},
+          {"epochs_unit", forecast.planned_epochs ? Json(forecast.planned_unit) : Json()},
           {"fits", OrNull(forecast.fits)},
           {"swap_bytes", forecast.swap_bytes},
           {"host", OrNull(forecast.host)}};
@@ -92,6 +94,7 @@ class Converter {
     json.update(ToJson(finding.growth));
     json.update({{"site", Site(finding.site)},
                  {"path", OrNull(finding.path)},
+                 {"bound_bytes", OrNull(finding.bound_bytes)},
                  {"blocks", Rounded(finding.blocks)},
                  {"block_bytes", Whole(finding.block_bytes)},
                  {"epoch", OrNull(finding.epoch)},
@@ -107,6 +110,8 @@ class Converter {
   Json DiagnosisOf(const Diagnosis& diagnosis, bool with_stacks) const {
     return {{"verdict", Name(diagnosis.verdict)},
             {"growth", ToJson(diagnosis.growth)},
+            {"suspect", diagnosis.suspect ? FindingOf(*diagnosis.suspect, with_stacks) : Json()},
+            {"seconds_more", Rounded(diagnosis.seconds_more)},
             {"findings", Each(diagnosis.findings, [&](const Finding& f) { return FindingOf(f, with_stacks); })}};
   }
 

@@ -100,16 +100,20 @@ std::string VerdictPhrase(const Report& report) {
   if (report.diagnosis.verdict == Verdict::kInconclusive) {
     return report.why_inconclusive + (report.peak ? ". The peak was " + BytesPhrase(report.peak->total()) : "");
   }
-  const auto has_floor = [](const Epoch& epoch) { return epoch.floor.has_value(); };
-  const auto first = std::ranges::find_if(report.epochs, has_floor);
-  if (first == report.epochs.end()) return RatePhrase(report.diagnosis.growth);
-  const auto at = [&](const Epoch& epoch) {
-    return StrCat(BytesPhrase(epoch.floor->total()), " at ",
-                  report.epoch_source == EpochSource::kTime ? FormatDuration(epoch.floor->seconds)
-                                                            : StrCat("epoch ", epoch.number));
+  int64_t first = 0;
+  int64_t last = 0;
+  for (const Host& host : report.hosts) {
+    if (host.spans.empty() || host.spans[0].looks.empty()) continue;
+    first += host.spans[0].looks.front().total;
+    last += host.spans[0].looks.back().total;
+  }
+  const std::vector<Look>& looks = report.hosts[0].spans[0].looks;
+  if (looks.empty()) return RatePhrase(report.diagnosis.growth);
+  const auto at = [&](int64_t bytes, const Look& look) {
+    return StrCat(BytesPhrase(bytes), " at ",
+                  look.round ? StrCat(report.epoch_unit, " ", *look.round) : FormatDuration(look.seconds));
   };
-  return StrCat(RatePhrase(report.diagnosis.growth), ": ", at(*first), ", ",
-                at(*std::find_if(report.epochs.rbegin(), report.epochs.rend(), has_floor)));
+  return StrCat(RatePhrase(report.diagnosis.growth), ": ", at(first, looks.front()), ", ", at(last, looks.back()));
 }
 
 std::string LimitSentence(const Forecast& forecast) {

@@ -1,0 +1,217 @@
+#include "core/books/span_readings.h"
+
+#include <cmath>
+
+namespace memcreep {
+namespace {
+
+constexpr size_t kMostLooks = 64;
+constexpr size_t kMostStages = 4;
+// A worker that lives for less of the span is one of many that come and go, and what it frees is freed for good.
+constexpr double kLongLife = 0.4;
+
+// However short the run, unloading a framework can take this long.
+constexpr double kTeardownSeconds = 3;
+
+using Rounds = std::span<const Boundary>;
+
+struct Candidate {
+  size_t reading;
+  double x;
+};
+
+struct Interval {
+  double begin, end;
+};
+
+class Chooser {
+ public:
+  Chooser(const Story& story, const StartUp& start_up)
+      : story_(story),
+        start_up_(start_up),
+        has_copies_(std::ranges::any_of(story.tallies, [](const Tally& tally) { return tally.copied > 0; })) {}
+
+  SpanReadings ByTime(WorkingSpan::Part part, double begin) const {
+    std::vector<Candidate> candidates;
+    for (size_t i = 0; i < story_.tallies.size(); ++i) {
+      if (IsFloor(i) && SecondsOf(i) > begin) candidates.push_back({i, SecondsOf(i)});
+    }
+    const double length = candidates.empty() ? 0 : candidates.back().x - candidates[0].x;
+    // Readings a moment apart, as at a peak, are not separate evidence.
+    const double width = std::max(length / (kMostLooks - 1), 0.2);
+    return Finish({.part = part}, Lowest(candidates, [&](double x) { return std::floor((x - begin) / width); }), {});
+  }
+
+  // The first round is a warm-up.
+  SpanReadings ByRound(WorkingSpan::Part part, Rounds rounds) const {
+    std::vector<Candidate> candidates;
+    for (size_t i = 0; rounds.size() > 1 && i < story_.tallies.size(); ++i) {
+      const int64_t time_ns = story_.tallies[i].time_ns;
+      if (!IsFloor(i) || time_ns < rounds[1].time_ns || time_ns > rounds.back().time_ns) continue;
+      const auto next = std::ranges::upper_bound(rounds, time_ns, {}, &Boundary::time_ns);
+      const Boundary& last = next[-1];
+      const double part_done =
+          next == rounds.end() ? 0 : Seconds(time_ns, last.time_ns) / Seconds(next->time_ns, last.time_ns);
+      candidates.push_back(
+          {i, std::lerp(last.position, next == rounds.end() ? last.position : next->position, part_done)});
+    }
+    const auto stretch_of = [&](double x) {
+      const Boundary& begun = std::ranges::upper_bound(rounds, x, {}, &Boundary::position)[-1];
+      if (rounds.size() <= kMostLooks + 1) return begun.position;
+      return std::floor((begun.position - rounds[1].position) / (rounds.back().position - rounds[1].position) *
+                        (kMostLooks - 1));
+    };
+    const bool counts_epochs = story_.boundaries.unit == "epoch";
+    return Finish({.part = part, .axis = counts_epochs ? WorkingSpan::kEpochs : WorkingSpan::kOtherRounds},
+                  Lowest(candidates, stretch_of), rounds);
+  }
+
+ private:
+  double SecondsOf(size_t reading) const { return Seconds(story_.tallies[reading].time_ns, story_.origin_ns); }
+  bool IsFloor(size_t reading) const {
+    const Tally& tally = story_.tallies[reading];
+    return tally.is_itemized() && tally.cause != journal::Reading::DEATH;
+  }
+
+  // In each stretch the first reading with a page walk, else the first, unless another is markedly lower.
+  std::vector<Candidate> Lowest(const std::vector<Candidate>& candidates,
+                                const std::function<double(double)>& stretch_of) const {
+    std::vector<Candidate> lowest;
+    for (const Candidate& candidate : candidates) {
+      if (lowest.empty() || stretch_of(candidate.x) != stretch_of(lowest.back().x)) {
+        lowest.push_back(candidate);
+        continue;
+      }
+      const Tally& best = story_.tallies[lowest.back().reading];
+      const Tally& tally = story_.tallies[candidate.reading];
+      const int64_t above = tally.total - tally.copied + tally.live - (best.total - best.copied + best.live);
+      const int64_t margin = 2 * std::max(8 * kMiB, best.total / 50);
+      const bool gains_walk = tally.is_measured && !best.is_measured;
+      // Only a walk shows what workers copy.
+      const bool keeps_walk = tally.is_measured || !best.is_measured || !has_copies_;
+      if ((gains_walk && best.cause != journal::Reading::BOUNDARY && above < margin) ||
+          (gains_walk && has_copies_ && above < margin) || (keeps_walk && above < -margin))
+        lowest.back() = candidate;
+    }
+    // Two stretches can have their lowest side by side.
+    const double usual =
+        lowest.size() < 2 ? 0 : (lowest.back().x - lowest[0].x) / static_cast<double>(lowest.size() - 1);
+    lowest.erase(std::unique(lowest.begin(), lowest.end(),
+                             [&](const Candidate& a, const Candidate& b) { return b.x - a.x <= usual / 50; }),
+                 lowest.end());
+    return lowest;
+  }
+
+  // Teardown is a fall near the end, deeper than any before it, from which memory does not come back.
+  void CutTeardown(std::vector<Candidate>& looks, bool by_time) const {
+    if (story_.host->running || looks.size() < 3) return;
+    const double last = SecondsOf(looks.back().reading);
+    const double longest = by_time ? std::min(kTeardownSeconds, (last - SecondsOf(looks[0].reading)) / 2) : 0;
+    const auto is_late = [&](size_t i) {
+      return i + 1 + looks.size() / 8 >= looks.size() || last - SecondsOf(looks[i].reading) < longest;
+    };
+    size_t end = looks.size();
+    for (const auto amount : {&Tally::total, &Tally::live}) {
+      const auto at = [&](const Candidate& look) { return story_.tallies[look.reading].*amount; };
+      int64_t deepest = 0;
+      for (size_t i = 1; i < end; ++i) {
+        const int64_t before = at(looks[i - 1]);
+        const int64_t after = at(std::ranges::max(std::span(looks).subspan(i), {}, at));
+        if (is_late(i) && before - after > std::max({4 * kMiB, before / 50, deepest + deepest / 2})) end = i;
+        deepest = std::max(deepest, before - at(looks[i]));
+      }
+    }
+    looks.resize(end);
+  }
+
+  // From the end of a process that mattered until its successor is at work.
+  std::vector<Interval> Replacements(Interval span, Rounds rounds) const {
+    const std::vector<Process>& processes = story_.roles.processes;
+    const int64_t largest = std::ranges::max(processes, {}, &Process::highest_rss).highest_rss;
+    const auto is_trainer = [&](const Process& process) {
+      const Group& group = story_.roles.groups[process.group];
+      return group.role == Role::kMain && (!group.is_helper || process.highest_rss >= largest / 2);
+    };
+    std::vector<Interval> intervals;
+    for (const Process& process : processes) {
+      const double end = process.end_seconds.value_or(INFINITY);
+      const bool lived_long = end - std::max(process.begin_seconds, span.begin) > kLongLife * (span.end - span.begin);
+      if (end <= span.begin || end >= span.end || !(lived_long || is_trainer(process))) continue;
+      Interval& interval = intervals.emplace_back(Interval{end, end});
+      const auto successor = std::ranges::find_if(
+          processes, [&](const Process& other) { return other.begin_seconds >= end && is_trainer(other); });
+      if (!is_trainer(process) || successor == processes.end()) continue;
+      interval.end = successor->begin_seconds + start_up_.end_seconds();
+      const auto first = std::ranges::lower_bound(rounds, successor->begin_seconds, {}, [&](const Boundary& b) {
+        return Seconds(b.time_ns, story_.origin_ns);
+      });
+      if (rounds.end() - first > 1) interval.end = Seconds(first[1].time_ns, story_.origin_ns);
+    }
+    return intervals;
+  }
+
+  SpanReadings Finish(WorkingSpan span, std::vector<Candidate> looks, Rounds rounds) const {
+    CutTeardown(looks, rounds.empty());
+    SpanReadings chosen{std::move(span)};
+    if (looks.empty()) return chosen;
+    const std::vector<Interval> replacements =
+        Replacements({SecondsOf(looks[0].reading), SecondsOf(looks.back().reading)}, rounds);
+    for (const Candidate& look : looks) {
+      const double now = SecondsOf(look.reading);
+      const double before = chosen.readings.empty() ? now : chosen.span.looks.back().seconds;
+      const auto begun = std::ranges::upper_bound(rounds, look.x, {}, &Boundary::position);
+      chosen.span.looks.push_back(
+          {look.x, now, begun - rounds.begin() > 1 ? std::optional(begun[-2].number) : std::nullopt});
+      chosen.readings.push_back(look.reading);
+      chosen.is_break.push_back(now > before && std::ranges::any_of(replacements, [&](const Interval& gap) {
+                                  return gap.begin <= now && gap.end > before;
+                                }));
+    }
+    return chosen;
+  }
+
+  const Story& story_;
+  const StartUp& start_up_;
+  bool has_copies_;
+};
+
+}  // namespace
+
+bool HasEnoughRounds(const Story& story, const StartUp& start_up) {
+  const std::vector<Boundary>& rounds = story.boundaries.list;
+  if (rounds.size() <= kLeastFloors) return false;
+  if (story.boundaries.unit == "epoch") return true;
+  // Some other count may be that of a bar for loading the data, or for one last evaluation.
+  const double covered = Seconds(rounds.back().time_ns, rounds[0].time_ns);
+  const double uncovered = story.seconds() - start_up.end_seconds() - covered;
+  return uncovered < std::max(2 * covered, 3.0);
+}
+
+std::vector<SpanReadings> ChooseSpanReadings(const Story& story, const StartUp& start_up, bool by_round) {
+  const Chooser chooser(story, start_up);
+  if (!by_round) return {chooser.ByTime(WorkingSpan::kWhole, start_up.end_seconds())};
+  const Rounds rounds = story.boundaries.list;
+  std::vector<SpanReadings> spans = {chooser.ByRound(WorkingSpan::kWhole, rounds)};
+  if (rounds.size() <= kLeastFloors) return spans;
+
+  // A leak that ends with its stage would be larger in a longer stage. Any other count starts again with each epoch.
+  std::vector<Rounds> stages;
+  for (auto begin = rounds.begin(); begin != rounds.end() && story.boundaries.unit == "epoch";) {
+    const auto end = std::find_if(begin, rounds.end(), [&](const Boundary& b) { return b.stage != begin->stage; });
+    if (end - begin > static_cast<ptrdiff_t>(kLeastFloors) && end - begin < std::ssize(rounds))
+      stages.emplace_back(begin, end);
+    begin = end;
+  }
+  std::ranges::reverse(stages);
+  if (!stages.empty()) std::ranges::stable_sort(stages.begin() + 1, stages.end(), std::greater(), &Rounds::size);
+  for (const Rounds stage : std::span(stages).first(std::min(stages.size(), kMostStages)))
+    spans.push_back(
+        chooser.ByRound(stage.end() == rounds.end() ? WorkingSpan::kLastStage : WorkingSpan::kEarlierStage, stage));
+
+  const double end = Seconds(rounds.back().time_ns, story.origin_ns);
+  if (story.seconds() - end > std::max(Seconds(rounds.back().time_ns, rounds[0].time_ns), 3.0))
+    spans.push_back(chooser.ByTime(WorkingSpan::kAfterRounds, end));
+  return spans;
+}
+
+}  // namespace memcreep

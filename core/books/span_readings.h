@@ -1,0 +1,21 @@
+// Chooses the stretches of a story that are judged, and the readings that stand for them.
+#pragma once
+
+#include "core/books/start_up.h"
+#include "core/model/working_span.h"
+
+namespace memcreep {
+
+struct SpanReadings {
+  WorkingSpan span;              // With its looks' places, and no series yet.
+  std::vector<size_t> readings;  // One for each look.
+  std::vector<bool> is_break;    // For each look: a process was replaced since the one before.
+};
+
+// Whether there are enough rounds, over enough of the run, to be its axis.
+bool HasEnoughRounds(const Story& story, const StartUp& start_up);
+
+// The whole comes first.
+std::vector<SpanReadings> ChooseSpanReadings(const Story& story, const StartUp& start_up, bool by_round);
+
+}  // namespace memcreep

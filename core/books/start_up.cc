@@ -1,0 +1,90 @@
+#include "core/books/start_up.h"
+
+namespace memcreep {
+namespace {
+
+// Imports go on for as long as they have taken this share of the job's time so far. A lazy one comes after that.
+constexpr double kLeastShareOfImports = 0.4;
+
+// A stack in an import came to hold more than ever.
+struct Gain {
+  size_t reading;
+  StackIndex stack;
+  uint64_t bytes;
+};
+
+std::vector<Gain> GainsInImports(const Story& story, StackCatalog& catalog) {
+  std::vector<Gain> gains;
+  absl::flat_hash_map<uint64_t, uint64_t> most;
+  for (size_t i = 0; i < story.tallies.size(); ++i) {
+    for (const journal::ProcessReading& entry : story.host->readings[i].processes()) {
+      if (!story.roles.index.contains(entry.process()) || story.roles.GroupOf(entry.process()).role == Role::kWorkers)
+        continue;
+      for (const journal::Holding& holding : entry.detail().holdings()) {
+        if (holding.kind() != journal::Holding::HEAP && holding.kind() != journal::Holding::PYTHON) continue;
+        uint64_t& before = most[holding.stack()];
+        if (holding.bytes() <= before) continue;
+        const uint64_t bytes = holding.bytes() - std::exchange(before, holding.bytes());
+        const StackIndex stack = catalog.Stack(holding.stack());
+        if (catalog.so_far().stacks[stack].import) gains.push_back({i, stack, std::min<uint64_t>(bytes, 1 << 30)});
+      }
+    }
+  }
+  return gains;
+}
+
+// A module that is still allocating late in the run, or while rounds go by.
+absl::flat_hash_set<std::string> UnfinishedImports(const Story& story, const std::vector<Gain>& gains,
+                                                   const Catalog& catalog) {
+  struct Activity {
+    int64_t first_ns, last_ns;
+    bool is_own;
+  };
+  absl::flat_hash_map<std::string, Activity> modules;
+  for (const Gain& gain : gains) {
+    const Frame& module = catalog.frames[*catalog.stacks[gain.stack].import];
+    const int64_t time_ns = story.tallies[gain.reading].time_ns;
+    if (module.function == "<module>")
+      modules.try_emplace(module.file, Activity{time_ns, time_ns, module.is_own}).first->second.last_ns = time_ns;
+  }
+  absl::flat_hash_set<std::string> unfinished;
+  for (const auto& [file, activity] : modules) {
+    const auto rounds_by = [&](int64_t time_ns) {
+      return std::ranges::upper_bound(story.boundaries.list, time_ns, {}, &Boundary::time_ns);
+    };
+    const bool is_late = Seconds(activity.last_ns, story.origin_ns) > 0.7 * story.seconds() &&
+                         Seconds(activity.last_ns, activity.first_ns) > story.seconds() / 4;
+    if ((activity.is_own && is_late) || rounds_by(activity.last_ns) - rounds_by(activity.first_ns) >= 3)
+      unfinished.insert(file);
+  }
+  return unfinished;
+}
+
+}  // namespace
+
+StartUp::StartUp(const Story& story, StackCatalog& catalog) : catalog_(catalog.so_far()) {
+  const std::vector<Gain> gains = GainsInImports(story, catalog);
+  unfinished_ = UnfinishedImports(story, gains, catalog_);
+  std::vector<uint64_t> imported(story.tallies.size());
+  for (const Gain& gain : gains) imported[gain.reading] += IsImport(gain.stack) ? gain.bytes : 0;
+
+  double importing = 0;
+  std::optional<double> before;
+  for (size_t i = 0; i < story.tallies.size(); ++i) {
+    if (!story.tallies[i].is_itemized()) continue;
+    const double now = Seconds(story.tallies[i].time_ns, story.origin_ns);
+    // The first reading is of a process that has hardly begun.
+    if (!before || imported[i] >= kMiB) {
+      importing += now - before.value_or(0);
+      if (!before || importing >= kLeastShareOfImports * now) end_seconds_ = now;
+    }
+    before = now;
+  }
+}
+
+bool StartUp::IsImport(StackIndex stack) const {
+  const std::optional<FrameIndex> module = catalog_.stacks[stack].import;
+  return module && !unfinished_.contains(catalog_.frames[*module].file);
+}
+
+}  // namespace memcreep

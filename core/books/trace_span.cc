@@ -1,0 +1,145 @@
+#include "core/books/trace_span.h"
+
+#include "core/books/replay.h"
+
+namespace memcreep {
+namespace {
+
+using journal::Holding;
+
+// Leaves out the changes across breaks, so that a series carries on from where it was.
+template <typename Value, typename Carry>
+void Mend(std::vector<Value>& series, const std::vector<bool>& is_break, Carry carry) {
+  std::vector<Value> mended = {series[0]};
+  for (size_t i = 1; i < series.size(); ++i) {
+    if (!is_break[i]) mended.push_back(carry(mended.back(), series[i - 1], series[i]));
+  }
+  series = std::move(mended);
+}
+
+void MendBreaks(WorkingSpan& span, const std::vector<bool>& is_break) {
+  const auto carry = [](auto sum, auto from, auto to) { return sum + (to - from); };
+  for (Trace& trace : span.traces) {
+    Mend(trace.resident, is_break, carry);
+    if (!trace.allocated.empty()) Mend(trace.allocated, is_break, carry);
+  }
+  for (GroupTrace& group : span.groups) {
+    Mend(group.accounts, is_break, [](Accounts sum, const Accounts& from, const Accounts& to) {
+      for (const AccountFacts& facts : kAccounts) sum[facts.id] += to[facts.id] - from[facts.id];
+      return sum;
+    });
+  }
+  Mend(span.looks, is_break, [&](const Look& last, const Look& from, Look to) {
+    to.x = carry(last.x, from.x, to.x);
+    return to;
+  });
+}
+
+class Tracer {
+ public:
+  Tracer(const Story& story, WorkingSpan& span) : story_(story), span_(span) {}
+
+  void Take(const Replay& replay, size_t index) {
+    Look& look = span_.looks[index];
+    look.is_measured = replay.is_measured();
+    const bool is_last = index + 1 == span_.looks.size();
+    replay.ForEachProcess([&](uint32_t group, const ProcessBooks& books, bool is_blind) {
+      look.has_blind_spot = look.has_blind_spot || is_blind;
+      const Accounts accounts = books.accounts();
+      look.total += accounts.total();
+      GroupTrace& whole = groups_[group];
+      whole.accounts.resize(span_.looks.size());
+      whole.accounts[index] += accounts;
+      whole.processes_at_first += index == 0 ? 1 : 0;
+      whole.processes += is_last ? 1 : 0;
+      books.ForEachHolding([&](const HoldingKey& key, Account account, const ProcessBooks::Held& held) {
+        Trace& trace = traces_[{group, key}];
+        trace.account = account;
+        trace.resident.resize(span_.looks.size());
+        trace.allocated.resize(span_.looks.size());
+        trace.resident[index] += static_cast<float>(held.resident);
+        trace.allocated[index] += static_cast<float>(held.allocated);
+        trace.blocks_at_first += index == 0 ? held.blocks : 0;
+        trace.blocks += is_last ? held.blocks : 0;
+      });
+    });
+  }
+
+  // Call at the last look.
+  void TakeAges(const Replay& replay) {
+    if (!replay.census_ns()) return;
+    const double census = Seconds(*replay.census_ns(), story_.origin_ns);
+    span_.looks_with_ages = std::ranges::upper_bound(span_.looks, census, {}, &Look::seconds) - span_.looks.begin();
+    replay.ForEachSurvivors([&](uint32_t group, const journal::Survivors& cohorts) {
+      const auto found = traces_.find({group, HoldingKey{cohorts.kind(), cohorts.stack()}});
+      if (found == traces_.end()) return;
+      std::vector<float>& survivors = found->second.survivors;
+      survivors.resize(span_.looks_with_ages);
+      double born = Seconds(0, story_.origin_ns);
+      for (int i = 0; i < std::min(cohorts.microseconds_size(), cohorts.kib_size()); ++i) {
+        born += static_cast<double>(cohorts.microseconds(i)) / 1e6;
+        for (size_t look = survivors.size(); look-- > 0 && span_.looks[look].seconds >= born;)
+          survivors[look] += static_cast<float>(cohorts.kib(i) & UINT32_MAX) * kKiB;
+      }
+    });
+    // The census counts untouched pages too.
+    for (auto& [place, trace] : traces_) {
+      for (size_t i = 0; i < trace.survivors.size(); ++i)
+        trace.survivors[i] =
+            std::min(trace.survivors[i] / std::max(trace.allocated[i], 1.0F), 1.0F) * trace.resident[i];
+    }
+  }
+
+  void Finish(const StartUp& start_up, StackCatalog& catalog) {
+    for (auto& [place, trace] : traces_) {
+      if (std::ranges::count(trace.resident, trace.resident[0]) == std::ssize(trace.resident)) continue;
+      const auto& [group, key] = place;
+      trace.stack = catalog.Stack(key.stack);
+      trace.path = catalog.Path(key.path);
+      trace.group = group;
+      trace.is_arena = key.kind == Holding::ARENA;
+      const bool has_fixed_size = key.kind == Holding::HEAP || key.kind == Holding::MAPPING;
+      if (!has_fixed_size || trace.allocated.back() - trace.resident.back() < kMiB)
+        trace.allocated = std::vector<float>();
+      trace.is_import = IsHeldBySites(trace.account) && start_up.IsImport(trace.stack);
+      trace.held = trace.resident.back();
+      span_.traces.push_back(std::move(trace));
+    }
+    for (auto& [index, group] : groups_) {
+      group.group = index;
+      group.held = group.accounts.back();
+      span_.groups.push_back(std::move(group));
+    }
+  }
+
+ private:
+  const Story& story_;
+  WorkingSpan& span_;
+  absl::btree_map<std::pair<uint32_t, HoldingKey>, Trace> traces_;  // Ordered, so that one recording gives one report.
+  std::map<uint32_t, GroupTrace> groups_;
+};
+
+}  // namespace
+
+WorkingSpan TraceSpan(const Story& story, const StartUp& start_up, SpanReadings chosen, StackCatalog& catalog) {
+  WorkingSpan span = std::move(chosen.span);
+  if (span.looks.empty()) return span;
+  Tracer tracer(story, span);
+  Replay replay(*story.host, story.roles);
+  size_t applied = 0;
+  double seconds = 0;
+  for (size_t i = 0; i < span.looks.size(); ++i) {
+    for (; applied <= chosen.readings[i]; ++applied) replay.Apply(story.host->readings[applied]);
+    tracer.Take(replay, i);
+    if (i > 0 && !chosen.is_break[i]) seconds += span.looks[i].seconds - span.looks[i - 1].seconds;
+  }
+  // Nothing survives its process.
+  const bool has_breaks = std::ranges::count(chosen.is_break, true) != 0;
+  if (!has_breaks) tracer.TakeAges(replay);
+  tracer.Finish(start_up, catalog);
+  if (has_breaks) MendBreaks(span, chosen.is_break);
+  if (span.looks.size() > 1) span.seconds_per_unit = std::max(seconds / (span.looks.back().x - span.looks[0].x), 1e-12);
+  return span;
+}
+
+}  // namespace memcreep

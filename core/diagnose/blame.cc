@@ -1,0 +1,296 @@
+#include "core/diagnose/blame.h"
+
+#include <cmath>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "core/diagnose/findings.h"
+#include "core/model/units.h"
+
+namespace memcreep {
+namespace {
+
+using absl::StrCat;
+using enum Account;
+
+constexpr size_t kMostLeaks = 20;
+// What an allocator adds to each block, in headers and rounding.
+constexpr double kBlockOverhead = 16;
+// Kept blocks that pin over this many times their own size are wanted ones in a bad place, rather than a leak.
+constexpr double kMostPinned = 20;
+
+bool IsBlocks(Account account) { return account == kHeap || account == kPythonObjects; }
+bool IsRemainder(Account account) { return account == kAllocatorSlack || account == kUnexplained; }
+AccountTest Only(Account wanted) {
+  return [wanted](Account account) { return account == wanted; };
+}
+
+Trend Scaled(Trend trend, double factor) {
+  for (double* amount : {&trend.rate, &trend.error, &trend.upper}) *amount *= factor;
+  return trend;
+}
+
+class Blamer {
+ public:
+  Blamer(const Evidence& evidence, const SiteTrends& sites, const Points& floors, const Trend& total)
+      : evidence_(evidence),
+        sites_(sites),
+        total_(total),
+        length_(floors.back().x - total.since),
+        total_grows_(total.grows() &&
+                     total.rate * std::max(length_, evidence.length() / 2) >= 2 * evidence.least_gain()) {}
+
+  Blame Share(const Trend& copying) && {
+    FindLeaks();
+    if (total_grows_) {
+      for (const Role role : {Role::kMain, Role::kWorkers}) FindRemainder(role);
+      FindSpreadLeak();
+    }
+    if (copying.grows() && copying.rate * evidence_.length() >= 2 * evidence_.least_gain()) FindCopying(copying);
+    std::ranges::stable_sort(found_, std::greater(), &Ranked::rank);
+    for (Ranked& ranked : found_) blame_.findings.push_back(std::move(ranked.finding));
+    blame_.is_settling = blame_.is_settling && found_.empty();
+    return std::move(blame_);
+  }
+
+ private:
+  struct Ranked {
+    double rank;  // The rate that its cure would take away.
+    double rate;
+    Finding finding;
+  };
+
+  void Add(Finding finding, const Trend& trend, std::optional<double> rank = std::nullopt) {
+    found_.push_back({rank.value_or(trend.rate), trend.rate, Growing(std::move(finding), trend, evidence_)});
+    blame_.sum.rate += trend.rate;
+    blame_.sum.error = std::hypot(blame_.sum.error, trend.error);
+    blame_.sum.upper = blame_.sum.rate + blame_.sum.error;
+  }
+
+  // The part of the total's growth that went into `floors`.
+  Trend PartOfTotal(const Points& floors) const {
+    const Trend own = evidence_.Judge(floors);
+    if (own.grows()) return own;
+    const double rate = std::min({GainSince(floors, total_.since) / length_, own.upper, total_.upper});
+    const double error = std::min(std::max(own.error, total_.error), 0.9 * rate);
+    return {.rate = rate, .error = error, .upper = rate + error};
+  }
+
+  // A trickle of small blocks yields a handful of samples, and a lucky handful can pass the least gain.
+  bool IsBeyondSamplingError(const SiteTrend& site) const {
+    const Trace& first = *ByGain(site.traces)[0];
+    const std::optional<double> block = BlockBytes(first);
+    const auto period = static_cast<double>(evidence_.books().sample_bytes);
+    if (!block || period == 0 || !IsBlocks(first.account)) return true;
+    const double margin = 2 * std::sqrt(evidence_.least_gain() * *block / std::expm1(*block / period));
+    return margin < evidence_.least_gain() / 2 ||
+           site.trend.rate * evidence_.length() >= evidence_.least_gain() + margin;
+  }
+
+  void FindLeaks() {
+    const bool kernel_agrees =
+        total_.grows() || (total_.rate > total_.error && total_.rate * evidence_.length() >= evidence_.least_gain());
+    const auto is_sure = [&](const SiteTrend& site) {
+      return site.trend.grows() && (kernel_agrees || IsBeyondSamplingError(site));
+    };
+    // A site may grow only because another shrinks, as when a buffer's old entries are replaced from a new line.
+    double gained = 0;
+    double lost = 0;
+    for (const SiteTrend& site : sites_.sites) {
+      if (is_sure(site)) gained += site.trend.rate;
+      if (site.trend.rate < -site.trend.error) lost -= site.trend.rate;
+    }
+    if (!total_grows_ && gained - lost < gained / 4) return;
+    for (SiteTrend site : sites_.sites) {
+      if (!is_sure(site)) {
+        if (!total_grows_ || site.trend.odds < 1) continue;
+        site.trend = PartOfTotal(evidence_.Floors(site.traces));
+        if (site.trend.rate < total_.rate / 10) continue;
+      }
+      if (found_.size() < kMostLeaks) Add(LeakAt(site, evidence_), site.trend);
+    }
+  }
+
+  // What was born during the growth and is still alive, which is all that can pin it or add up to it.
+  double Survived(const Traces& traces) const {
+    const Points envelope = LowerEnvelope(evidence_.Floors(traces));
+    return GainSince(envelope, total_.since);
+  }
+
+  SiteTrend Fastest(const Traces& traces, Role role) const {
+    SiteTrend fastest{{role}};
+    double most = 0;
+    for (const auto& [key, of_site] : evidence_.BySite(traces)) {
+      if (const double survived = Survived(of_site); survived > most) {
+        most = survived;
+        fastest = {key, of_site};
+      }
+    }
+    return fastest;
+  }
+
+  // A kept loss holds a few small nodes of each step's graph.
+  bool IsOfAutograd(const Traces& traces) const {
+    const Catalog& catalog = evidence_.books();
+    Traces graph;
+    std::ranges::copy_if(traces, std::back_inserter(graph), [&](const Trace* trace) {
+      return BlockBytes(*trace).value_or(kMiB) < 4 * kKiB &&
+             std::ranges::any_of(catalog.stacks[trace->stack].frames, [&](FrameIndex index) {
+               return absl::StrContains(catalog.frames[index].function, "torch::autograd::VariableType");
+             });
+    });
+    return Survived(graph) >= std::max(Survived(traces) / 2, 2.0 * static_cast<double>(evidence_.books().sample_bytes));
+  }
+
+  // Only a page walk tells the allocator's slack from what no hook saw.
+  bool IsUnexplained(Role role) const {
+    const Points unexplained = evidence_.Walked(evidence_.Floors(Only(kUnexplained), role));
+    const Points slack = evidence_.Walked(evidence_.Floors(Only(kAllocatorSlack), role));
+    return slack.size() >= 2 && unexplained.back().y - unexplained[0].y > std::max(slack.back().y - slack[0].y, 0.0);
+  }
+
+  void FindRemainder(Role role) {
+    const Points floors = evidence_.Floors(IsRemainder, role);
+    if (RangeOf(floors) < evidence_.least_gain()) return;
+    const Trend trend = PartOfTotal(floors);
+    double overhead = 0;
+    for (const Ranked& ranked : found_) {
+      if (ranked.finding.block_bytes)
+        overhead += ranked.rate * kBlockOverhead / std::max(*ranked.finding.block_bytes, kBlockOverhead);
+    }
+    // Noise in one account is the mirror of noise in another, so a remainder must carry a good part of the total.
+    if (trend.rate - overhead < total_.rate * (trend.grows() ? 0.25 : 0.5)) return;
+    if (!IsUnexplained(role)) return FindFragmentation(role, trend);
+    Finding finding = FindingAt(FactsOf(kUnexplained).cause, {role}, {}, evidence_);
+    finding.bytes = evidence_.Held(kUnexplained, role);
+    finding.evidence = "The account unexplained grows.";
+    finding.advice =
+        "No hook saw this memory. Look for a library that has its own allocator or makes system calls directly, and "
+        "read the notices.";
+    Add(std::move(finding), trend);
+  }
+
+  void FindFragmentation(Role role, const Trend& slack) {
+    const Traces blocks = evidence_.TracesOf(IsBlocks, role);
+    SiteTrend pin = Fastest(blocks, role);
+    Traces excused;
+    std::ranges::copy_if(evidence_.excused(), std::back_inserter(excused),
+                         [](const Trace* trace) { return IsBlocks(trace->account); });
+    // What an excused leak pins is excused with it, within what a leak can pin.
+    if (Survived(excused) > Survived(blocks) && kMostPinned * Survived(excused) >= slack.rate * length_) {
+      explained_ += slack.rate;
+      return;
+    }
+    const double kept = Survived(blocks);
+    const bool is_leak =
+        !pin.traces.empty() && (IsOfAutograd(blocks) ||
+                                (kept >= 2 * evidence_.least_gain() && kMostPinned * kept >= slack.rate * length_ &&
+                                 evidence_.Judge(blocks).odds > 1) ||
+                                (!found_.empty() && kMostPinned * kept >= slack.rate * length_));
+    // A sound heap's high-water mark rises now and then and seldom falls, which in a short run can pass for a slope.
+    const bool is_firm = slack.grows() && slack.error < slack.rate / 4 && total_.error < total_.rate / 4 &&
+                         length_ > 0.6 * evidence_.length();
+    if (found_.empty() && !is_leak && !is_firm && total_.rate * length_ <= evidence_.harmless_gain()) {
+      blame_.is_settling = true;
+      explained_ += slack.rate;
+      return;
+    }
+
+    Finding finding = FindingAt(Cause::kFragmentation, pin.key, pin.traces, evidence_);
+    finding.bytes = evidence_.Held(kAllocatorSlack, role);
+    finding.evidence = StrCat("The allocator holds ", FormatBytes(static_cast<double>(finding.bytes)),
+                              " that is free but cannot be given back",
+                              pin.key.site ? ", probably pinned by this line's blocks." : ".");
+    if (!is_leak) return Add(std::move(finding), slack);
+    // Curing the leak cures both, so it comes first.
+    const auto is_pin = [&](const Ranked& ranked) {
+      return ranked.finding.role == role && ranked.finding.cause <= Cause::kPythonObjects;
+    };
+    if (std::ranges::none_of(found_, is_pin)) AddSpreadLeak(pin, blocks);
+    std::ranges::find_if(found_, is_pin)->rank += slack.rate;
+    absl::StrAppend(&finding.evidence, " Kept blocks among large temporaries make the leak above cost ",
+                    FormatCount(1 + slack.rate * length_ / kept), " times its own size.");
+    Add(std::move(finding), slack);
+  }
+
+  void AddSpreadLeak(SiteTrend fastest, const Traces& all) {
+    fastest.trend = PartOfTotal(LowerEnvelope(evidence_.Floors(all)));
+    Finding finding = LeakAt(fastest, evidence_);
+    if (Survived(fastest.traces) < 0.8 * Survived(all))
+      finding.evidence = "Several lines each keep a little. This one gained the most.";
+    Add(std::move(finding), fastest.trend);
+  }
+
+  // The total grows, but no site or remainder was sure enough to account for it.
+  void FindSpreadLeak() {
+    if (blame_.sum.rate + explained_ >= total_.rate / 3) return;
+    Traces most;
+    Role most_role = Role::kMain;
+    for (const Role role : {Role::kMain, Role::kWorkers}) {
+      Traces unlisted;
+      std::ranges::copy_if(sites_.others, std::back_inserter(unlisted), [&](const Trace* trace) {
+        const SiteKey key = evidence_.KeyOf(*trace);
+        return key.role == role && std::ranges::none_of(found_, [&](const Ranked& r) {
+                 return r.finding.site == key.site && r.finding.role == role;
+               });
+      });
+      if (Survived(unlisted) <= Survived(most)) continue;
+      most = std::move(unlisted);
+      most_role = role;
+    }
+    const SiteTrend fastest = Fastest(most, most_role);
+    if (!fastest.traces.empty() && Survived(most) >= total_.rate * length_ / 3) return AddSpreadLeak(fastest, most);
+
+    const Trend tables = PartOfTotal(evidence_.Floors(Only(kPageTables)));
+    if (tables.rate < total_.rate / 2 || !evidence_.excused().empty() || !sites_.filling.empty()) return;
+    Finding finding = FindingAt(FactsOf(kPageTables).cause, {}, {}, evidence_);
+    finding.bytes = evidence_.Held(kPageTables);
+    finding.evidence = "The account page_tables grows.";
+    Add(std::move(finding), tables);
+  }
+
+  void FindCopying(const Trend& trend) {
+    std::vector<std::pair<SiteTrend, double>> blamed;
+    for (const auto& [key, traces] : evidence_.BySite(evidence_.TracesOf(Only(kCopied)))) {
+      const Points floors = evidence_.Floors(traces);
+      blamed.emplace_back(SiteTrend{key, traces}, floors.back().y - floors[0].y);
+    }
+    double highest = 0;
+    for (const auto& [site, rise] : blamed) highest = std::max(highest, rise);
+    std::erase_if(blamed, [&](const auto& entry) { return entry.second <= 0 || entry.second < highest / 4; });
+    if (blamed.empty()) blamed.emplace_back(SiteTrend{}, 1);
+    double sum = 0;
+    for (const auto& [site, rise] : blamed) sum += rise;
+    for (const auto& [site, rise] : blamed) {
+      Finding finding = FindingAt(Cause::kCopyOnWrite, site.key, site.traces, evidence_);
+      finding.bytes = static_cast<int64_t>(static_cast<double>(evidence_.Held(kCopied)) * rise / sum);
+      finding.evidence = StrCat("Forked workers have copied ", FormatBytes(static_cast<double>(finding.bytes)),
+                                site.key.site ? " of what this line built in their parent" : " of their parent's pages",
+                                ". No RSS shows it.");
+      const int workers_before = evidence_.CountProcesses(Role::kWorkers, true);
+      if (finding.processes >= workers_before + static_cast<int>(kLeastDifferences)) {
+        finding.advice = StrCat("The workers themselves pile up, from ", workers_before, " to ", finding.processes,
+                                ". Shut each loader or pool down before making the next.");
+      }
+      Add(std::move(finding), Scaled(trend, rise / sum));
+    }
+  }
+
+  const Evidence& evidence_;
+  const SiteTrends& sites_;
+  const Trend& total_;
+  double length_;  // Of the total's last regime.
+  bool total_grows_;
+  std::vector<Ranked> found_;
+  double explained_ = 0;  // By slack that is no finding.
+  Blame blame_;
+};
+
+}  // namespace
+
+Blame BlameGrowth(const Evidence& evidence, const SiteTrends& sites, const Points& floors, const Trend& total,
+                  const Trend& copying) {
+  return Blamer(evidence, sites, floors, total).Share(copying);
+}
+
+}  // namespace memcreep

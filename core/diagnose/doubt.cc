@@ -1,0 +1,90 @@
+#include "core/diagnose/doubt.h"
+
+#include <cmath>
+#include <csignal>
+
+#include "absl/strings/str_cat.h"
+#include "core/diagnose/evidence.h"
+#include "core/diagnose/scope.h"
+#include "core/ledger/text.h"
+#include "core/model/units.h"
+
+namespace memcreep {
+namespace {
+
+using absl::StrCat;
+
+std::string Reason(const Books& books, const Diagnosis& diagnosis) {
+  switch (diagnosis.doubt) {
+    case Doubt::kBlind:
+      return "part of the job's memory could not be read from /proc";
+    case Doubt::kLacksWalks:
+      return "workers were still copying pages, and too few floors had a page walk";
+    case Doubt::kKilled:
+      return "memory had risen when the job was killed, though not steadily";
+    case Doubt::kTooUneven: {
+      const Growth& growth = diagnosis.growth;
+      const double seconds = growth.bytes_per_epoch ? books.hosts[0].spans[0].seconds_per_unit : 1;
+      return StrCat("memory is too uneven to rule out growth of up to ",
+                    FormatBytes(growth.upper_bytes_per_second.value_or(0) * seconds), " per ",
+                    growth.bytes_per_epoch ? books.epoch_unit : "second");
+    }
+    default:
+      return StrCat("a verdict needs ", kLeastDifferences + 2, " epochs, or a few seconds of work after start-up");
+  }
+}
+
+std::string SuspectSentence(const Books& books, const Finding& suspect) {
+  if (!suspect.site) return "";
+  const Frame& frame = books.frames[*suspect.site];
+  return StrCat(
+      ". The suspect is ",
+      frame.file.empty() ? frame.function : StrCat(std::string(ledger::BaseName(frame.file)), ":", frame.line),
+      ", which holds ", FormatBytes(static_cast<double>(suspect.bytes)));
+}
+
+std::string LongerSentence(const Books& books, double seconds) {
+  const WorkingSpan& span = books.hosts[0].spans[0];
+  if (span.axis == WorkingSpan::kSeconds)
+    return StrCat(". Run it for about ", FormatDuration(std::ceil(seconds)), " longer");
+  const double rounds = std::ceil(seconds / span.seconds_per_unit - 1e-6);
+  return StrCat(". Run it for about ", FormatCount(rounds), " more ", books.epoch_unit, rounds > 1 ? "s" : "");
+}
+
+}  // namespace
+
+Diagnosis DoubtAfterKill(Diagnosis diagnosis, const Books& books) {
+  const Ending& ending = books.ending;
+  const bool was_killed = ending.kind != EndingKind::kRunning && ending.status != 0 && ending.held &&
+                          ending.victim_signal.value_or(SIGKILL) == SIGKILL;
+  if (diagnosis.verdict != Verdict::kHealthy || !was_killed) return diagnosis;
+  const Host& host =
+      *std::ranges::find_if(books.hosts, [&](const Host& h) { return h.ending.victim == ending.victim; });
+  if (host.spans.empty() || host.spans[0].looks.empty()) return diagnosis;
+  const Look& first = host.spans[0].looks[0];
+  if (static_cast<double>(ending.held->total() - first.total) <= HarmlessGain(first.total)) return diagnosis;
+
+  diagnosis.verdict = Verdict::kInconclusive;
+  diagnosis.doubt = Doubt::kKilled;
+  const Course& course = books.CourseOf(host);
+  const auto base = std::ranges::find_if(
+      course.epochs, [&](const Epoch& epoch) { return epoch.floor && epoch.floor->seconds >= first.seconds; });
+  const Balance* before = base != course.epochs.end() ? &*base->floor : nullptr;
+  const Scope scope(books, course, std::nullopt);
+  if (const auto [key, gain] = Largest(scope.RiseBySite(*ending.held, before, IsHeldBySites)); gain > 0) {
+    const SiteGain change = ChangeOfSite(scope, key, *ending.held, before, IsHeldBySites);
+    diagnosis.suspect = FindingAt(FactsOf(change.account).cause, key, change, *ending.held, scope);
+  }
+  return diagnosis;
+}
+
+std::string WhyInconclusive(const Books& books, const Diagnosis& diagnosis) {
+  if (books.hosts.empty()) return "no process was recorded";
+  if (!books.was_watched) return "the shim did not load";
+  if (diagnosis.verdict != Verdict::kInconclusive) return "";
+  return StrCat(
+      Reason(books, diagnosis), diagnosis.suspect ? SuspectSentence(books, *diagnosis.suspect) : "",
+      diagnosis.seconds_more && diagnosis.doubt != Doubt::kBlind ? LongerSentence(books, *diagnosis.seconds_more) : "");
+}
+
+}  // namespace memcreep

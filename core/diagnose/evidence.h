@@ -1,0 +1,86 @@
+// A working span as the series that a verdict rests on, for a whole host or for one rank. What finished imports made,
+// and what the user has excused, is taken out.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+
+#include "core/diagnose/site_key.h"
+#include "core/diagnose/trend.h"
+#include "core/model/report.h"
+
+namespace memcreep {
+
+using Owner = std::pair<StackIndex, uint32_t>;  // A stack and a path.
+using Traces = std::vector<const Trace*>;
+using AccountTest = std::function<bool(Account)>;
+
+struct Subject {
+  std::optional<int> rank;
+  std::set<Owner> excused;
+  double tests = 1;  // How many subjects share the one budget of false alarms.
+};
+
+class Evidence {
+ public:
+  Evidence(const Books& books, const WorkingSpan& span, const Subject& subject);
+
+  const Books& books() const { return books_; }
+  const WorkingSpan& span() const { return span_; }
+  const std::vector<Look>& looks() const { return span_.looks; }
+  double length() const { return looks().back().x - looks().front().x; }
+
+  // Less than this over the span is not worth calling growth.
+  double least_gain() const { return least_gain_; }
+  // A job is healthy if it cannot have gained more than this over the span.
+  double harmless_gain() const;
+  // Whether so much could not be read that growth may have gone unseen.
+  bool HasBlindSpots() const;
+
+  Traces TracesOf(const AccountTest& counts, std::optional<Role> role = std::nullopt) const;
+  const Traces& excused() const { return excused_; }
+  std::map<SiteKey, Traces> BySite(const Traces& traces) const;
+  SiteKey KeyOf(const Trace& trace) const;
+
+  // Each of these has a point for every look.
+  Points Floors(const Traces& traces) const;
+  Points Floors(const AccountTest& counts, std::optional<Role> role = std::nullopt) const;
+  // The points of looks with a page walk, and whether those can stand for the span.
+  Points Walked(const Points& floors) const;
+  bool has_enough_walks() const { return has_enough_walks_; }
+
+  // `tests` counts the series that are judged side by side.
+  Trend Judge(const Traces& traces, double tests = 1) const;
+  Trend Judge(const Points& floors) const { return JudgeTrend(floors, StandardFor(1)); }
+
+  int64_t Held(Account account, std::optional<Role> role = std::nullopt) const;
+  int CountProcesses(Role role, bool at_first = false) const;
+  Growth GrowthOf(const Trend& trend) const;
+  const Look& LookAt(double x) const;
+
+ private:
+  bool Includes(uint32_t group, std::optional<Role> role) const;
+  Standard StandardFor(double tests) const;
+  Points Survivors(const Traces& traces) const;
+
+  const Books& books_;
+  const WorkingSpan& span_;
+  const Subject& subject_;
+  Traces traces_, left_out_, excused_;
+  double least_gain_;
+  bool has_enough_walks_;
+};
+
+// For a job of that size.
+double HarmlessGain(int64_t total);
+
+// What a series gained from `x` on, and kept.
+double GainSince(const Points& floors, double x);
+double RangeOf(const Points& floors);
+Points Minus(Points floors, const Points& part);
+
+// The size of the blocks that the trace gained, unless their number stayed the same.
+std::optional<double> BlockBytes(const Trace& trace);
+
+}  // namespace memcreep

@@ -1,0 +1,89 @@
+#include "core/diagnose/findings.h"
+
+#include "absl/strings/str_cat.h"
+#include "core/diagnose/advice.h"
+#include "core/model/units.h"
+
+namespace memcreep {
+
+using absl::StrCat;
+
+Finding FindingAt(Cause cause, const SiteKey& key, const Traces& traces, const Evidence& evidence) {
+  Finding finding{.cause = cause, .role = cause == Cause::kCopyOnWrite ? Role::kWorkers : key.role, .site = key.site};
+  finding.path = evidence.books().paths[key.path];
+  finding.processes = evidence.CountProcesses(finding.role);
+  std::vector<StackIndex> stacks;
+  for (const Trace* trace : ByGain(traces)) {
+    stacks.push_back(trace->stack);
+    finding.bytes += static_cast<int64_t>(trace->held);
+    finding.is_in_arena = finding.is_in_arena || trace->is_arena;
+  }
+  if (!stacks.empty()) finding.stack = stacks[0];
+  finding.advice = Advise(finding, stacks, evidence.books());
+  return finding;
+}
+
+Finding Growing(Finding finding, const Trend& trend, const Evidence& evidence) {
+  finding.is_growing = true;
+  finding.growth = evidence.GrowthOf(trend);
+  return finding;
+}
+
+Finding LeakAt(const SiteTrend& site, const Evidence& evidence) {
+  Accounts gains;
+  for (const Trace* trace : site.traces)
+    gains[trace->account] += static_cast<int64_t>(trace->resident.back() - trace->resident[0]);
+  Traces traces = ByGain(site.traces);
+  const Trace& first =
+      **std::ranges::max_element(traces, {}, [&](const Trace* trace) { return gains[trace->account]; });
+  const Cause cause = first.is_arena ? Cause::kHeapLeak : FactsOf(first.account).cause;
+  std::ranges::stable_partition(traces, [&](const Trace* trace) { return trace->account == first.account; });
+  Finding finding = Growing(FindingAt(cause, site.key, traces, evidence), site.trend, evidence);
+  finding.stack = first.stack;
+  finding.block_bytes = BlockBytes(first);
+  if (first.is_arena) {
+    finding.evidence = "More and more of a library's arenas are in use.";
+  } else if (finding.block_bytes) {
+    finding.blocks = site.trend.rate / *finding.block_bytes;
+    const std::string count = FormatCount(*finding.blocks);
+    finding.evidence =
+        StrCat(count, " more ", std::string(FactsOf(cause).piece), count == "1" ? "" : "s", " of about ",
+               FormatBytes(*finding.block_bytes), " each ",
+               evidence.span().axis == WorkingSpan::kSeconds ? "second" : evidence.books().epoch_unit, ".");
+  } else {
+    finding.evidence = "The number of blocks stays the same: they get larger, or are being filled for the first time.";
+  }
+  return finding;
+}
+
+Finding FillingAt(const SiteTrend& site, const Evidence& evidence) {
+  Finding finding = FindingAt(Cause::kFilling, site.key, site.traces, evidence);
+  // A buffer that is written in bursts may have no regular trend, but it has a mean rate.
+  const Points floors = evidence.Floors(site.traces);
+  const double mean = (floors.back().y - floors.front().y) / evidence.length();
+  finding.growth =
+      evidence.GrowthOf(site.trend.grows() ? site.trend : Trend{.rate = mean, .error = mean / 2, .upper = 2 * mean});
+  int64_t bound = finding.bytes;
+  for (const Trace* trace : site.traces)
+    bound += static_cast<int64_t>(trace->allocated.back() - trace->resident.back());
+  finding.bound_bytes = bound;
+  finding.evidence = StrCat("This line set aside ", FormatBytes(static_cast<double>(bound)),
+                            ", which counts only once it is written to. ",
+                            FormatBytes(static_cast<double>(finding.bytes)), " has been so far.");
+  return finding;
+}
+
+Finding StepOrPlateauAt(const SiteTrend& site, const Evidence& evidence) {
+  const bool is_plateau = site.trend.shape == Trend::kPlateau;
+  Finding finding = FindingAt(is_plateau ? Cause::kPlateau : Cause::kStep, site.key, site.traces, evidence);
+  finding.bytes = static_cast<int64_t>(site.trend.rise);
+  const Look& look = evidence.LookAt(site.trend.at);
+  finding.epoch = look.round;
+  const std::string when =
+      look.round ? StrCat("in ", evidence.books().epoch_unit, " ", *look.round) : "at " + FormatDuration(look.seconds);
+  finding.evidence = is_plateau ? StrCat("Memory grew by ", FormatBytes(site.trend.rise), ", and stopped ", when, ".")
+                                : StrCat("Memory jumped once, by ", FormatBytes(site.trend.rise), " ", when, ".");
+  return finding;
+}
+
+}  // namespace memcreep

@@ -1,0 +1,16 @@
+// Puts what the evidence shows at a site into a finding, with its words and advice.
+#pragma once
+
+#include "core/diagnose/site_trends.h"
+
+namespace memcreep {
+
+// With its stack, what it holds at the end, and advice.
+Finding FindingAt(Cause cause, const SiteKey& key, const Traces& traces, const Evidence& evidence);
+
+Finding Growing(Finding finding, const Trend& trend, const Evidence& evidence);
+Finding LeakAt(const SiteTrend& site, const Evidence& evidence);
+Finding FillingAt(const SiteTrend& site, const Evidence& evidence);
+Finding StepOrPlateauAt(const SiteTrend& site, const Evidence& evidence);
+
+}  // namespace memcreep

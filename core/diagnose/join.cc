@@ -1,0 +1,73 @@
+#include "core/diagnose/join.h"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+namespace memcreep {
+namespace {
+
+constexpr size_t kMostFindings = 100;
+
+auto IdentityOf(const Finding& finding) {
+  return std::tie(finding.cause, finding.site, finding.role, finding.is_growing, finding.path);
+}
+
+template <typename Value>
+void Add(std::optional<Value>& sum, const std::optional<Value>& more) {
+  if (sum && more) *sum += *more;
+}
+
+void Add(Growth& sum, const Growth& more) {
+  for (const auto rate : {&Growth::bytes_per_epoch, &Growth::bytes_per_second, &Growth::upper_bytes_per_second})
+    Add(sum.*rate, more.*rate);
+  for (const auto error : {&Growth::error_bytes, &Growth::error_bytes_per_second}) {
+    if (sum.*error && more.*error) sum.*error = std::hypot(*(sum.*error), *(more.*error));
+  }
+}
+
+}  // namespace
+
+Diagnosis JoinStretch(Diagnosis whole, const Diagnosis& part) {
+  if (part.verdict != Verdict::kGrowing) return whole;
+  if (whole.verdict != Verdict::kGrowing) whole = {Verdict::kGrowing, part.growth, part.curve, whole.findings};
+  for (const Finding& finding : part.findings) {
+    const auto is_same = [&](const Finding& known) { return known.site == finding.site && known.role == finding.role; };
+    if (!finding.is_growing) continue;
+    // Seen over the whole run, it had stopped.
+    std::erase_if(whole.findings, [&](const Finding& known) {
+      return !known.is_growing && known.cause != Cause::kFilling && is_same(known);
+    });
+    if (std::ranges::none_of(whole.findings,
+                             [&](const Finding& known) { return IdentityOf(known) == IdentityOf(finding); }))
+      whole.findings.insert(std::ranges::find(whole.findings, false, &Finding::is_growing), finding);
+  }
+  return whole;
+}
+
+Diagnosis JoinHost(Diagnosis job, const Diagnosis& other) {
+  Add(job.growth, other.growth);
+  job.is_settling = job.is_settling || other.is_settling;
+  if (other.verdict == Verdict::kGrowing) {
+    job.verdict = Verdict::kGrowing;
+  } else if (other.verdict == Verdict::kInconclusive && job.verdict == Verdict::kHealthy) {
+    job = {other.verdict, job.growth, job.curve, job.findings, other.doubt, other.suspect, other.seconds_more};
+  }
+  for (const Finding& finding : other.findings) {
+    const auto same = std::ranges::find_if(
+        job.findings, [&](const Finding& known) { return IdentityOf(known) == IdentityOf(finding); });
+    if (same == job.findings.end()) {
+      const auto place = finding.is_growing ? std::ranges::find(job.findings, false, &Finding::is_growing) : same;
+      if (job.findings.size() < kMostFindings) job.findings.insert(place, finding);
+      continue;
+    }
+    same->bytes += finding.bytes;
+    same->processes += finding.processes;
+    Add(same->growth, finding.growth);
+    Add(same->blocks, finding.blocks);
+    Add(same->bound_bytes, finding.bound_bytes);
+  }
+  return job;
+}
+
+}  // namespace memcreep

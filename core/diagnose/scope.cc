@@ -1,0 +1,105 @@
+#include "core/diagnose/scope.h"
+
+#include <algorithm>
+
+#include "core/diagnose/advice.h"
+
+namespace memcreep {
+
+std::vector<const Epoch*> EvenlySpacedFloors(const Course& course) {
+  constexpr size_t kMost = 64;
+  std::vector<const Epoch*> floors;
+  for (size_t i = course.epochs.size(), stride = i / kMost + 1; i > 0; i -= std::min(i, floors.empty() ? 1 : stride)) {
+    const Epoch& epoch = course.epochs[i - 1];
+    if (epoch.floor && (floors.empty() || epoch.position < floors.back()->position)) floors.push_back(&epoch);
+  }
+  std::ranges::reverse(floors);
+  return floors;
+}
+
+std::pair<SiteKey, int64_t> Largest(const std::map<SiteKey, int64_t>& sites) {
+  if (sites.empty()) return {};
+  return *std::ranges::max_element(sites, {}, [](const auto& entry) { return entry.second; });
+}
+
+Accounts Scope::AccountsOf(const Balance& balance, std::optional<Role> role) const {
+  if (!rank_ && !role) return balance.accounts;
+  Accounts accounts;
+  for (const GroupBalance& group : balance.groups) {
+    if (Includes(group.group) && (!role || books_.groups[group.group].role == role)) accounts += group.accounts;
+  }
+  return accounts;
+}
+
+int Scope::CountProcesses(const Balance& balance, Role role) const {
+  int count = 0;
+  for (const GroupBalance& group : balance.groups) {
+    const Group& described = books_.groups[group.group];
+    if (Includes(group.group) && described.role == role && !described.is_helper) count += group.processes;
+  }
+  return count;
+}
+
+std::map<SiteKey, int64_t> Scope::RiseBySite(const Balance& balance, const Balance* base,
+                                             const std::function<bool(Account)>& counts) const {
+  std::map<SiteKey, int64_t> rises;
+  for (const auto& [side, sign] : {std::pair(&balance, 1), std::pair(base, -1)}) {
+    if (side == nullptr) continue;
+    for (const Share& share : side->shares) {
+      if (Includes(share.group) && counts(share.account)) rises[KeyOf(share)] += sign * share.bytes;
+    }
+  }
+  return rises;
+}
+
+SiteGain ChangeOfSite(const Scope& scope, const SiteKey& key, const Balance& balance, const Balance* base,
+                      const std::function<bool(Account)>& counts) {
+  const auto for_each_share = [&](const std::function<void(const Share&, int)>& take) {
+    for (const auto& [side, sign] : {std::pair(&balance, 1), std::pair(base, -1)}) {
+      if (side == nullptr) continue;
+      for (const Share& share : side->shares) {
+        if (scope.Includes(share.group) && counts(share.account) && scope.KeyOf(share) == key) take(share, sign);
+      }
+    }
+  };
+  SiteGain change;
+  Accounts gains;
+  for_each_share([&](const Share& share, int sign) {
+    gains[share.account] += sign * share.bytes;
+    if (sign > 0) change.held += share.bytes;
+    change.is_in_arena = change.is_in_arena || share.is_arena;
+  });
+  change.account = static_cast<Account>(std::ranges::max_element(gains.bytes) - gains.bytes.begin());
+  change.gained = gains[change.account];
+
+  std::map<StackIndex, int64_t> stacks;
+  std::map<StackIndex, double> blocks;
+  for_each_share([&](const Share& share, int sign) {
+    if (share.account != change.account) return;
+    stacks[share.stack] += sign * share.bytes;
+    blocks[share.stack] += static_cast<double>(sign) * share.blocks;
+  });
+  for (const auto& [stack, gain] : stacks) {
+    if (gain > 0) change.stacks.push_back(stack);
+  }
+  std::ranges::stable_sort(change.stacks, std::greater(), [&](StackIndex stack) { return stacks[stack]; });
+  if (!change.is_in_arena && !change.stacks.empty() && blocks[change.stacks[0]] > 0.5) {
+    change.block_bytes = static_cast<double>(stacks[change.stacks[0]]) / blocks[change.stacks[0]];
+  }
+  return change;
+}
+
+Finding FindingAt(Cause cause, const SiteKey& key, const SiteGain& change, const Balance& balance, const Scope& scope) {
+  Finding finding{.cause = cause,
+                  .role = cause == Cause::kCopyOnWrite ? Role::kWorkers : key.role,
+                  .bytes = change.held,
+                  .site = key.site};
+  finding.path = scope.books().paths[key.path];
+  finding.is_in_arena = change.is_in_arena;
+  finding.processes = scope.CountProcesses(balance, finding.role);
+  if (!change.stacks.empty()) finding.stack = change.stacks[0];
+  finding.advice = Advise(finding, change.stacks, scope.books());
+  return finding;
+}
+
+}  // namespace memcreep

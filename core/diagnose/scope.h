@@ -1,0 +1,62 @@
+// The balances of a whole job, or of one rank in it, and what each site gained from one to another.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <span>
+
+#include "core/diagnose/site_key.h"
+#include "core/diagnose/trend.h"
+#include "core/model/report.h"
+
+namespace memcreep {
+
+class Scope {
+ public:
+  Scope(const Books& books, const Course& course, std::optional<int> rank)
+      : books_(books), course_(course), rank_(rank) {}
+
+  const Books& books() const { return books_; }
+  const Course& course() const { return course_; }
+  std::span<const Epoch> epochs() const { return course_.epochs; }
+  bool is_timed() const { return course_.epoch_source == EpochSource::kTime; }
+
+  bool Includes(uint32_t group) const { return !rank_ || books_.groups[group].rank == rank_; }
+  SiteKey KeyOf(const Share& share) const {
+    return {books_.groups[share.group].role, books_.stacks[share.stack].site, share.path};
+  }
+
+  Accounts AccountsOf(const Balance& balance, std::optional<Role> role = std::nullopt) const;
+  int CountProcesses(const Balance& balance, Role role) const;
+
+  // What each site holds in `balance` beyond what it holds in `base`, which may be null.
+  std::map<SiteKey, int64_t> RiseBySite(const Balance& balance, const Balance* base,
+                                        const std::function<bool(Account)>& counts) const;
+
+ private:
+  const Books& books_;
+  const Course& course_;
+  std::optional<int> rank_;
+};
+
+// At most 64 of the epochs that have a floor, the last among them.
+std::vector<const Epoch*> EvenlySpacedFloors(const Course& course);
+
+std::pair<SiteKey, int64_t> Largest(const std::map<SiteKey, int64_t>& sites);
+
+// What one site gained between two balances.
+struct SiteGain {
+  Account account = Account::kHeap;  // The one that gained the most.
+  std::vector<StackIndex> stacks;    // Those that gained in it, the most first.
+  int64_t held = 0, gained = 0;
+  bool is_in_arena = false;
+  // Of the blocks that the first stack gained. A mean over all would be swayed by one sample of a tiny block.
+  std::optional<double> block_bytes;
+};
+SiteGain ChangeOfSite(const Scope& scope, const SiteKey& key, const Balance& balance, const Balance* base,
+                      const std::function<bool(Account)>& counts);
+
+// A finding at `key`, with its stack, what it holds in `balance`, and advice.
+Finding FindingAt(Cause cause, const SiteKey& key, const SiteGain& change, const Balance& balance, const Scope& scope);
+
+}  // namespace memcreep

@@ -1,0 +1,197 @@
+#include "core/diagnose/shapes.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace memcreep {
+namespace {
+
+constexpr size_t kLeastStairs = 3;
+
+double MedianOf(std::vector<double> values) {
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
+double LogChoose(size_t all, size_t some) {
+  double sum = 0;
+  for (size_t i = 0; i < some; ++i) sum += std::log(static_cast<double>(all - i) / static_cast<double>(i + 1));
+  return sum;
+}
+
+struct Climb {
+  size_t begin, end;
+  double rise;
+};
+
+// Runs of differences that stand clear of the series' falls, without those that are small beside the others.
+std::vector<Climb> FindClimbs(std::span<const Point> points, double resolution) {
+  double squares = 0;
+  double falls = 0;
+  for (size_t i = 1; i < points.size(); ++i) {
+    const double fall = std::max(points[i - 1].y - points[i].y, 0.0);
+    squares += fall * fall;
+    falls += fall > 0 ? 1 : 0;
+  }
+  const double still = std::max(2.5 * std::sqrt(squares / std::max(falls, 1.0)), resolution);
+  std::vector<Climb> climbs;
+  for (size_t i = 1; i < points.size(); ++i) {
+    const double rise = points[i].y - points[i - 1].y;
+    if (rise <= still) continue;
+    if (climbs.empty() || climbs.back().end != i - 1) climbs.push_back({i - 1, i, 0});
+    climbs.back() = {climbs.back().begin, i, climbs.back().rise + rise};
+  }
+  if (climbs.size() < kLeastStairs) return {};
+  const double third_highest = [&] {
+    std::vector<Climb> sorted = climbs;
+    std::ranges::sort(sorted, std::greater(), &Climb::rise);
+    return sorted[kLeastStairs - 1].rise;
+  }();
+  std::erase_if(climbs, [&](const Climb& climb) { return climb.rise < third_highest / 6; });
+  return climbs;
+}
+
+// How much likelier rests as still as these are under stairs than under a drift with steps as large.
+double OddsOfStairs(std::span<const Point> points, std::span<const Climb> climbs, double resolution) {
+  double all = 0;
+  double resting = 0;
+  size_t rests = 0;
+  const size_t first = climbs.front().begin;
+  auto climb = climbs.begin();
+  for (size_t i = first + 1; i < points.size(); ++i) {
+    const double square = std::pow(points[i].y - points[i - 1].y, 2);
+    all += square;
+    if (climb != climbs.end() && i > climb->end) ++climb;
+    if (climb != climbs.end() && i > climb->begin) continue;
+    resting += square + resolution * resolution;
+    ++rests;
+  }
+  const size_t count = points.size() - 1 - first;
+  const double stillness = all / static_cast<double>(count) / (resting / static_cast<double>(rests));
+  return std::exp(std::min(static_cast<double>(rests) / 2 * std::log(stillness) - LogChoose(count, rests), 60.0));
+}
+
+}  // namespace
+
+double LevelAt(std::span<const Point> points, double x) {
+  const auto after = std::ranges::upper_bound(points, x, {}, &Point::x);
+  if (after == points.begin() || after == points.end()) return after == points.begin() ? after->y : points.back().y;
+  return std::lerp(after[-1].y, after->y, (x - after[-1].x) / (after->x - after[-1].x));
+}
+
+Points LowerEnvelope(std::span<const Point> points) {
+  Points envelope(points.begin(), points.end());
+  for (size_t i = envelope.size() - 1; i-- > 0;) envelope[i].y = std::min(envelope[i].y, envelope[i + 1].y);
+  return envelope;
+}
+
+double TallestTooth(std::span<const Point> points) {
+  const Points after = LowerEnvelope(points);
+  double before = points[0].y;
+  double tallest = 0;
+  for (size_t i = 0; i < points.size(); ++i) {
+    before = std::min(before, points[i].y);
+    tallest = std::max(tallest, points[i].y - std::max(before, after[i].y));
+  }
+  return tallest;
+}
+
+Points Troughs(std::span<const Point> points) {
+  const double deep = TallestTooth(points) / 2;
+  Points troughs;
+  Point low = points[0];
+  double high = 0;
+  bool is_on_tooth = false;
+  for (const Point& point : points) {
+    if (is_on_tooth) {
+      high = std::max(high, point.y);
+      is_on_tooth = point.y >= high - deep;
+      low = point;
+    } else if (point.y > low.y + deep) {
+      troughs.push_back(low);
+      high = point.y;
+      is_on_tooth = true;
+    } else if (point.y < low.y) {
+      low = point;
+    }
+  }
+  if (!is_on_tooth) troughs.push_back(low);
+  return troughs;
+}
+
+std::optional<Stairs> FindStairs(std::span<const Point> points, size_t least_stairs, double resolution) {
+  std::vector<Climb> climbs = FindClimbs(points, resolution);
+  if (climbs.size() < std::max(least_stairs, kLeastStairs)) return std::nullopt;
+  std::vector<double> rises;
+  for (const Climb& climb : climbs) rises.push_back(climb.rise);
+  const double usual = MedianOf(rises);
+  // A warm-up is not one of them.
+  if (climbs.size() > least_stairs && climbs[0].rise > 4 * usual) climbs.erase(climbs.begin());
+
+  std::vector<double> gaps;
+  double longest_rest = 0;
+  double gained = 0;
+  for (size_t i = 1; i < climbs.size(); ++i) {
+    gaps.push_back(points[climbs[i].begin].x - points[climbs[i - 1].begin].x);
+    longest_rest = std::max(longest_rest, points[climbs[i].begin].x - points[climbs[i - 1].end].x);
+    gained += climbs[i - 1].rise;
+  }
+  const Point& first = points[climbs.front().begin];
+  const Point& last = points[climbs.back().begin];
+  const double width = (points.back().x - points.front().x) / static_cast<double>(points.size() - 1);
+  const bool has_stopped = points.back().x - points[climbs.back().end].x > 1.5 * longest_rest + width;
+  const bool is_given_back = points.back().y - first.y < 0.7 * (gained + climbs.back().rise);
+  // A high-water mark rises ever more rarely, and by ever less.
+  const double middle = (first.x + points.back().x) / 2;
+  const bool fades = points.back().y - LevelAt(points, middle) < (LevelAt(points, middle) - first.y) / 4;
+  // Any three things can happen once. Three of a kind are alike, and come at like intervals.
+  const auto [low, high] = std::ranges::minmax(climbs, {}, &Climb::rise);
+  const auto [shortest, longest] = std::ranges::minmax(gaps);
+  const bool is_chance = climbs.size() == least_stairs && (high.rise > 2 * low.rise || longest > 2 * shortest);
+  if (has_stopped || is_given_back || fades || is_chance) return std::nullopt;
+
+  const double rate = gained / (last.x - first.x);
+  double squares = 0;
+  for (size_t i = 0; i < gaps.size(); ++i) squares += std::pow(climbs[i].rise - rate * gaps[i], 2);
+  const auto count = static_cast<double>(gaps.size());
+  // Each end is known to within a point.
+  const double error = std::hypot((2 + 2.3 / (count - 1)) * std::sqrt(squares * count / (count - 1)), rate * width / 2);
+  return Stairs{rate, std::min(error / (last.x - first.x), 0.9 * rate), OddsOfStairs(points, climbs, resolution),
+                climbs.front().begin};
+}
+
+std::optional<Bend> FindBend(std::span<const Point> points) {
+  // Three equal parts. The first quarter is left to the warm-up, if it can be spared.
+  const double part = (points.back().x - points.front().x) / (points.size() > 8 ? 4 : 3);
+  std::array<double, 3> gains{};
+  for (size_t i = 0; i < gains.size(); ++i) {
+    const double end = points.back().x - part * static_cast<double>(gains.size() - 1 - i);
+    gains[i] = LevelAt(points, end) - LevelAt(points, end - part);
+  }
+  std::vector<double> wobbles;
+  for (size_t i = 2; i < points.size(); ++i) {
+    const std::array around = {points[i - 2], points[i]};
+    wobbles.push_back(std::abs(points[i - 1].y - LevelAt(around, points[i - 1].x)));
+  }
+  const double margin = std::min(3 * MedianOf(wobbles), TallestTooth(points));
+  const auto [early, middle, late] = gains;
+  if (std::min({early, middle, late}) <= 0) return std::nullopt;
+  // A warm-up and then a line also gains less in each part, but as much in each half of the last.
+  const double latest = points.back().y - LevelAt(points, points.back().x - part / 2);
+  if (middle < std::min(0.8 * early, early - margin) && late < std::min(0.8 * middle, middle - margin) &&
+      latest < 0.48 * late + margin / 2) {
+    const double ratio = std::max(late / middle, middle / early);
+    const double remaining = late * ratio / (1 - ratio);
+    return Bend{remaining * -std::log(ratio) / part, 0, remaining, ratio};
+  }
+  // A line that began late also gains more in each part, but next to nothing in the first.
+  if (middle > std::max(1.1 * early, early + margin) && late > std::max(1.1 * middle, middle + margin) &&
+      late - middle > (middle - early) / 2 && early > late / 10) {
+    return Bend{(1.5 * late - 0.5 * middle) / part, (late - middle) / (part * part), 0, late / middle};
+  }
+  return std::nullopt;
+}
+
+}  // namespace memcreep

@@ -1,0 +1,37 @@
+// Shapes that a chain of straight regimes does not capture: teeth, stairs and bends. Each takes three points or more.
+#pragma once
+
+#include "core/diagnose/regime.h"
+
+namespace memcreep {
+
+// At each point, the lowest that the series is from there on: what never went away again.
+Points LowerEnvelope(std::span<const Point> points);
+
+// The most that the series rose and then fell back by.
+double TallestTooth(std::span<const Point> points);
+
+// The lowest point between each two tall teeth, before the first, and after the last.
+Points Troughs(std::span<const Point> points);
+
+// Rises with rests between them, that have not stopped: a leak in something that runs now and then.
+struct Stairs {
+  double rate = 0, error = 0;
+  double odds = 0;   // Against a drift that happens to look like this.
+  size_t begin = 0;  // The point before the first rise.
+};
+std::optional<Stairs> FindStairs(std::span<const Point> points, size_t least_stairs, double resolution);
+
+// How a rise that goes on to the end of the series bends.
+struct Bend {
+  double rate = 0;          // At the end.
+  double acceleration = 0;  // Per unit of x, if it speeds up.
+  double remaining = 0;     // What is still to come, if it slows down toward a level.
+  double ratio = 1;         // Of the last part's gain to the gain of the one before.
+};
+std::optional<Bend> FindBend(std::span<const Point> points);
+
+// The series at `x`, between its points.
+double LevelAt(std::span<const Point> points, double x);
+
+}  // namespace memcreep
