@@ -1,8 +1,8 @@
-// Picks one process and one rising sequence of epochs from the candidates on a host.
+// Picks the count that a host's run is told in, and lays all its stages on one timeline.
 #pragma once
 
+#include "core/books/round_sequences.h"
 #include "core/model/books.h"
-#include "core/recording/recording.h"
 
 namespace memcreep {
 
@@ -10,21 +10,28 @@ struct Boundary {
   int64_t number;  // Of the epoch that it opens.
   int64_t time_ns;
   uint64_t process;
-  int life;
+  int life;             // How many times the process that counts had been replaced.
   int stage = 0;        // How many times the numbers had started again, as in a new fold or after a requeue.
   double position = 0;  // Units of the job's count since the first boundary, through all stages. It only rises.
 };
 
 struct Boundaries {
   EpochSource source = EpochSource::kTime;
-  std::vector<Boundary> list;
+  std::vector<Boundary> list;  // In order of time. A fast counter's are thinned, so numbers can be far apart.
   std::string unit = "epoch";  // What the job counts, in the singular.
-  int64_t planned = 0;
+  int64_t planned = 0;         // The last number that the current stage will reach, or 0.
+  // The job's few epochs, where `list` has another count. That may start again in each epoch, and `planned` is then
+  // only the end of the current one.
+  std::vector<Boundary> epochs;
+  int64_t planned_epochs = 0;  // Like `planned`, a last number.
+  bool is_given_word = false;  // The unit is the word of --epoch-word.
   bool is_relayed = false;
   bool log_was_buffered = false;  // Several epochs came in one write, so their times mean nothing.
 };
 
-// `sizes` has each process's highest memory. Where two name the same epochs, the larger is the trainer.
-Boundaries ChooseBoundaries(const HostRecording& host, const absl::flat_hash_map<uint64_t, uint64_t>& sizes);
+// The job's own marks come first, then its epochs if there are enough, then the counter that covers the run best, then
+// a few epochs. A data file counts only if the log shows nothing. Where two processes count alike, the larger is the
+// trainer.
+Boundaries ChooseBoundaries(const HostRecording& host, const ProcessSizes& sizes);
 
 }  // namespace memcreep

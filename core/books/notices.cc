@@ -152,22 +152,20 @@ Notices NoticesOf(const Story& story, const Course& course) {
   }
   if (story.boundaries.log_was_buffered && story.boundaries.list.empty()) {
     notices.AddOnce(
-        "The log was written several epochs at a time, so it cannot show when they began. Use --unbuffered, python -u, "
-        "or flush=True.");
+        "The log was written several epochs at a time, through a buffer that memcreep cannot see into. Flush it after "
+        "each line, or mark the epochs.");
   } else if (course.epoch_source == EpochSource::kTime && !story.boundaries.list.empty()) {
-    notices.AddOnce(absl::StrCat("Too few epochs to judge (", story.boundaries.list.size(),
+    notices.AddOnce(absl::StrCat("Too few ", Plural(story.boundaries.unit), " to judge (", story.boundaries.list.size(),
                                  " began), so the job is judged on time slices."));
   } else if (course.epoch_source == EpochSource::kTime) {
-    notices.AddOnce(
-        "No epochs were found, so the job is judged on time slices. If its log says another word, such as step, give "
-        "--epoch-word; or mark epochs in the code.");
+    notices.AddOnce("No epochs or steps were found in the job's output, so it is judged on time slices.");
   }
   if (!course.epochs.empty() && course.epochs.back().life > 0) {
     notices.AddOnce("A rank was restarted. All its epochs are listed, and the verdict rests on its longest life.");
   }
   const auto estimated =
       std::ranges::count_if(course.epochs, [](const Epoch& e) { return e.floor && !e.floor->is_measured; });
-  if (estimated > 0 && course.epoch_source != EpochSource::kTime && (troubles & ledger::kNoCollector) == 0) {
+  if (estimated > 0 && course.epoch_unit == "epoch" && (troubles & ledger::kNoCollector) == 0) {
     notices.AddOnce(
         "Some floors had no page walk, to keep the overhead down. Their accounts are carried forward from the last "
         "one.");

@@ -43,8 +43,9 @@ absl::flat_hash_set<uint64_t> MainCandidates(const Processes& processes, const a
     if (is_ranked(process) && SizeOf(sizes, *process) >= largest_in_rank[process->rank()] / 10)
       candidates.insert(process->id());
   }
-  if (candidates.empty() && !boundaries.list.empty() && !boundaries.is_relayed)
-    candidates.insert(boundaries.list[0].process);
+  if (candidates.empty() && !boundaries.is_relayed) {
+    for (const Boundary& boundary : boundaries.list) candidates.insert(boundary.process);
+  }
   if (candidates.empty() && !processes.empty()) {
     // A forked worker inherits its parent's size, so it is never the largest in its own right.
     candidates.insert(std::ranges::max(processes, {}, [&](const journal::Process* p) {
@@ -112,6 +113,7 @@ Roles AssignRoles(const HostRecording& host, const Boundaries& boundaries, const
       if (process->forked()) group.forked_at = catalog.Stack(process->fork_stack());
     } else if (candidates.contains(process->id())) {
       roles.mains.push_back(process->id());
+      entry.counts_given_word = boundaries.is_given_word;
       if (process->has_rank()) group.rank = process->rank();
     } else {
       group.is_helper = true;

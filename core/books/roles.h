@@ -6,8 +6,6 @@
 
 namespace memcreep {
 
-using ProcessSizes = absl::flat_hash_map<uint64_t, uint64_t>;
-
 // The most anonymous memory that each process had of its own.
 ProcessSizes MeasureProcesses(const HostRecording& host);
 

@@ -96,6 +96,15 @@ Moment MomentOf(const Replay& replay, const Reading& reading, int64_t origin_ns)
 }
 
 std::string PhaseAt(const Story& story, int64_t time_ns) {
+  const std::vector<Reading>& readings = story.host->readings;
+  const auto reading = std::ranges::lower_bound(readings, time_ns, {}, &Reading::time_ns);
+  if (reading != readings.end() && !reading->processes().empty()) {
+    const auto largest = std::ranges::max_element(reading->processes(), {}, [](const journal::ProcessReading& entry) {
+      return std::pair(!entry.phase().empty(), entry.anon_kib());
+    });
+    if (!largest->phase().empty()) return largest->phase();
+  }
+  // Older releases made a mark for each phase.
   const std::vector<journal::Mark>& marks = story.host->marks;
   auto mark = std::ranges::lower_bound(marks, time_ns, {}, &journal::Mark::time_ns);
   // A phase lasts until the next one. Looking a little way back is enough, as it would have been named again.

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/kernel/limits.h"
 #include "core/ledger/directory.h"
+#include "core/ledger/rounds.h"
 
 namespace memcreep {
 namespace {
@@ -12,7 +13,8 @@ namespace {
 using journal::Reading;
 using ledger::MarkKind;
 
-bool IsEpoch(const ledger::Mark& mark) { return mark.kind == MarkKind::kExplicit || mark.kind == MarkKind::kLog; }
+bool IsRound(const ledger::Mark& mark) { return mark.kind == MarkKind::kExplicit || mark.kind == MarkKind::kLog; }
+bool IsEpoch(const ledger::Mark& mark) { return IsRound(mark) && ledger::IsEpoch(mark.form); }
 
 bool IsMarkedlyAbove(uint64_t bytes, uint64_t before) {
   return bytes >= before + std::max<uint64_t>(48 << 20, before / 8);
@@ -87,11 +89,14 @@ void Collector::ServeMarks() {
   for (const PendingMark& pending : TakeMarks()) {
     const ledger::Mark& mark = *pending.mark;
     const Instant time = InstantAt(mark.time_ns);
-    if (mark.state == ledger::Mark::kTaken) {
+    if (!IsWorthReading(pending)) {
+      KeepMark(pending, std::nullopt);
+      if (mark.state == ledger::Mark::kTaken) StoreAndWake(pending.mark->state, ledger::Mark::kDone);
+    } else if (mark.state == ledger::Mark::kTaken) {
       waiting.push_back(pending);
     } else if (mark.state == ledger::Mark::kOwn) {
       const Reading reading = reader_.OwnTotals(*pending.member, *pending.image, mark);
-      KeepMark(pending, Keep(reading, IsEpoch(mark) ? Reading::BOUNDARY : Reading::HIGH, time));
+      KeepMark(pending, Keep(reading, IsRound(mark) ? Reading::BOUNDARY : Reading::HIGH, time));
     } else {
       KeepMark(pending, time);
     }
@@ -100,19 +105,27 @@ void Collector::ServeMarks() {
   if (!waiting.empty()) ServeWaiting(waiting);
 }
 
+bool Collector::IsWorthReading(const PendingMark& pending) {
+  const ledger::Mark& mark = *pending.mark;
+  if (!IsRound(mark) || IsEpoch(mark)) return true;
+  const Member& member = *pending.member;
+  const uint64_t anon_kib = member.status ? member.status->anon_kib : 0;
+  // Rank 0 leads, since its rounds are the ones that other hosts follow.
+  const uint64_t size =
+      member.process.rank() > 0 ? 0 : anon_kib - std::min(anon_kib, member.process.anon_kib_at_fork());
+  return mark.state != ledger::Mark::kDone && round_leader_.Leads(member.process.id(), size, Age());
+}
+
 void Collector::ServeWaiting(const std::vector<PendingMark>& waiting) {
   // The statuses were read before these processes stopped to wait.
   tree_.Refresh(true);
-  const auto boundary =
-      std::ranges::find_if(waiting, [](const PendingMark& pending) { return IsEpoch(*pending.mark); });
+  const auto boundary = std::ranges::max_element(waiting, {}, [](const PendingMark& pending) {
+    return std::pair(IsEpoch(*pending.mark), IsRound(*pending.mark));
+  });
   const bool at_peak =
       std::ranges::any_of(waiting, [](const PendingMark& p) { return p.mark->kind == MarkKind::kPeak; });
-  if (boundary != waiting.end()) {
-    // Several ranks or workers may name one epoch, and only one of them will be chosen.
-    const bool repeats = walked_epoch_ == boundary->mark->number;
-    ReadInDetail(Reading::BOUNDARY, repeats ? Schedule::kOptional : NextBoundary());
-    walked_epoch_ = boundary->mark->number;
-    walked_worker_exit_ = walked_worker_exit_ && repeats;
+  if (IsRound(*boundary->mark)) {
+    ReadAtRound(IsEpoch(*boundary->mark), boundary->mark->number);
   } else if (at_peak) {
     ReadInDetail(Reading::HIGH,
                  IsMarkedlyAbove(reader_.Gauge(), highest_gauge_) ? Schedule::kHigh : Schedule::kOptional);
@@ -126,6 +139,22 @@ void Collector::ServeWaiting(const std::vector<PendingMark>& waiting) {
   for (const PendingMark& pending : waiting) StoreAndWake(pending.mark->state, ledger::Mark::kDone);
 }
 
+void Collector::ReadAtRound(bool is_epoch, int64_t number) {
+  if (is_epoch) {
+    // Several ranks or workers may name one epoch, and only one of them will be chosen.
+    const bool repeats = walked_epoch_ == number;
+    ReadInDetail(Reading::BOUNDARY, repeats ? Schedule::kOptional : NextBoundary());
+    walked_epoch_ = number;
+    walked_worker_exit_ = walked_worker_exit_ && repeats;
+  } else if (schedule_.SinceLastWalk(Age()) < std::clamp<Duration>(Age() / 12, 50ms, 10min)) {
+    ReadInDetail(Reading::BOUNDARY, std::nullopt);
+  } else {
+    // Steps must not use up the walks that epochs need.
+    ReadInDetail(Reading::BOUNDARY, walked_epoch_ ? Schedule::kOptional : NextBoundary());
+    walked_worker_exit_ = walked_worker_exit_ && walked_epoch_;
+  }
+}
+
 // Without forked workers nothing is copied, and the cheap figures give a verdict its totals.
 Schedule::Purpose Collector::PurposeOfFloor(Schedule::Purpose purpose) {
   const auto is_forked = [](const Member& member) { return member.counts() && member.process.forked(); };
@@ -137,12 +166,13 @@ Schedule::Purpose Collector::PurposeOfPeriodicWalk() {
   return schedule_.HasRounds() ? Schedule::kOptional : PurposeOfFloor(Schedule::kForVerdict);
 }
 
-void Collector::KeepMark(const PendingMark& pending, Instant time) {
+void Collector::KeepMark(const PendingMark& pending, std::optional<Instant> read_at) {
   std::optional<journal::Mark> mark = pending.image->fold.ToJournal(*pending.mark, pending.index);
   if (!mark) return;
   pending.member->noteworthy = true;
-  mark->set_time_ns(Nanoseconds(time));
-  if (IsEpoch(*pending.mark) && pending.member->process.has_rank() && pending.member->process.rank() == 0) {
+  if (read_at) mark->set_time_ns(Nanoseconds(*read_at));
+  mark->set_has_no_reading(!read_at);
+  if (read_at && IsRound(*pending.mark) && pending.member->process.has_rank() && pending.member->process.rank() == 0) {
     has_rank_zero_ = true;
     relay_.Announce(*mark);
   }
@@ -152,12 +182,11 @@ void Collector::KeepMark(const PendingMark& pending, Instant time) {
 void Collector::FollowRankZero() {
   const auto is_other_rank = [](const Member& member) { return member.process.rank() > 0; };
   if (has_rank_zero_ || std::ranges::none_of(tree_.members(), is_other_rank)) return;
-  std::optional<journal::Mark> mark = relay_.Poll();
-  if (!mark) return;
-  ReadInDetail(Reading::BOUNDARY, walked_epoch_ == mark->number() ? Schedule::kOptional : NextBoundary());
-  walked_epoch_ = mark->number();
-  mark->set_time_ns(Nanoseconds(last_detailed_));
-  *record_.add_marks() = std::move(*mark);
+  for (journal::Mark& mark : relay_.Poll()) {
+    ReadAtRound(ledger::IsEpoch(static_cast<ledger::Form>(mark.form())), mark.number());
+    mark.set_time_ns(Nanoseconds(last_detailed_));
+    *record_.add_marks() = std::move(mark);
+  }
 }
 
 void Collector::FoldEnded() {

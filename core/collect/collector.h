@@ -5,6 +5,7 @@
 #include "core/collect/journal_keeper.h"
 #include "core/collect/library_desk.h"
 #include "core/collect/reader.h"
+#include "core/collect/round_leader.h"
 #include "core/collect/schedule.h"
 #include "core/collect/symbol_helper.h"
 #include "core/collect/tick_log.h"
@@ -36,6 +37,8 @@ class Collector {
   std::vector<PendingMark> TakeMarks();
   void ServeMarks();
   void ServeWaiting(const std::vector<PendingMark>& waiting);
+  void ReadAtRound(bool is_epoch, int64_t number);
+  bool IsWorthReading(const PendingMark& pending);
   Schedule::Purpose PurposeOfPeriodicWalk();
   Schedule::Purpose PurposeOfFloor(Schedule::Purpose purpose);
   Schedule::Purpose NextBoundary() { return PurposeOfFloor(schedule_.NextBoundary()); }
@@ -44,7 +47,7 @@ class Collector {
   void Tick();
   void ReadInDetail(journal::Reading::Cause cause, std::optional<Schedule::Purpose> walk_for);
   Instant Keep(journal::Reading reading, journal::Reading::Cause cause, Instant time);
-  void KeepMark(const PendingMark& pending, Instant time);
+  void KeepMark(const PendingMark& pending, std::optional<Instant> read_at);
   void CheckLimits(bool keep_anyway);
   void KeepChurn();
   void Write();
@@ -65,6 +68,7 @@ class Collector {
   TickLog ticks_;
   SymbolHelper symbols_;
   EpochRelay relay_;
+  RoundLeader round_leader_;
   absl::flat_hash_map<uint64_t, Held> churn_;
   Limits limits_;
   Instant last_detailed_;

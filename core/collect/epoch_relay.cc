@@ -6,30 +6,48 @@
 
 namespace memcreep {
 
+namespace {
+
+size_t ChannelOf(const journal::Mark& mark) {
+  return mark.form() == journal::Mark::EPOCH || mark.form() == journal::Mark::GIVEN_WORD ? 0 : 1;
+}
+
+bool IsSameRound(const std::optional<journal::Mark>& known, const journal::Mark& mark) {
+  return known && known->process() == mark.process() && known->number() == mark.number();
+}
+
+}  // namespace
+
 void EpochRelay::Announce(const journal::Mark& mark) {
-  const std::pair epoch(mark.process(), mark.number());
-  if (std::exchange(announced_, epoch) == epoch) return;
-  journal::Record record;
-  journal::Mark& relayed = *record.add_marks();
+  std::optional<journal::Mark>& latest = latest_[ChannelOf(mark)];
+  if (IsSameRound(latest, mark)) return;
+  journal::Mark& relayed = latest.emplace();
   relayed.set_kind(journal::Mark::RELAYED);
   relayed.set_process(mark.process());  // It tells the other hosts of a restart.
   relayed.set_number(mark.number());
   relayed.set_planned(mark.planned());
   relayed.set_sequence(mark.sequence());
+  relayed.set_form(mark.form());
+  relayed.set_origin(mark.origin());
+  relayed.set_unit(mark.unit());
+  journal::Record record;
+  for (const std::optional<journal::Mark>& round : latest_) {
+    if (round) *record.add_marks() = *round;
+  }
   // Written in place: a network file system shows new content at the next open, but may hide a rename for a minute.
   const UniqueFd fd = OpenAt(AT_FDCWD, path_.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW);
   WriteAll(fd.get(), std::string(kJournalMagic) + EncodeRecord(record));
 }
 
-std::optional<journal::Mark> EpochRelay::Poll() {
-  std::string content = ReadFile(path_, 4096).value_or("");
-  if (content == last_seen_) return std::nullopt;
-  last_seen_ = std::move(content);
-  std::optional<journal::Mark> mark;
-  ReadJournal(last_seen_, [&](const journal::Record& record) {
-    if (!mark && !record.marks().empty()) mark = record.marks(0);
+std::vector<journal::Mark> EpochRelay::Poll() {
+  std::vector<journal::Mark> fresh;
+  ReadJournal(ReadFile(path_, 4096).value_or(""), [&](const journal::Record& record) {
+    for (const journal::Mark& mark : record.marks()) {
+      std::optional<journal::Mark>& latest = latest_[ChannelOf(mark)];
+      if (fresh.size() < latest_.size() && !IsSameRound(latest, mark)) fresh.push_back(latest.emplace(mark));
+    }
   });
-  return mark;
+  return fresh;
 }
 
 }  // namespace memcreep

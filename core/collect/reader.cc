@@ -42,6 +42,7 @@ journal::Reading TreeReader::Statuses(const Member* also) {
     member.noteworthy = true;
     journal::ProcessReading& entry = *reading.add_processes();
     entry.set_process(member.process.id());
+    if (const LedgerFold* fold = member.ledger()) entry.set_phase(fold->Phase());
     if (member.obstacle != journal::Process::NONE) {
       entry.set_unread(true);
       member.process.set_figures_obstacle(member.obstacle);
@@ -84,6 +85,7 @@ journal::Reading TreeReader::OwnTotals(Member& member, Image& image, const ledge
   journal::ProcessReading& entry = *EntriesOf(reading)[member.process.id()];
   // One that is hidden from the collector can still read its own figures, but not at the other readings.
   if (!entry.unread()) CopyOwnStatus(mark, entry);
+  entry.set_phase(image.fold.PhaseAt(mark));
   if (const auto holdings = image.fold.OwnHoldings(mark))
     WriteChanges(*holdings, Depth::kOwnCounts, member, *entry.mutable_detail());
   return reading;

@@ -137,24 +137,43 @@ struct Thread {
   void* argument;
 };
 
-enum class MarkKind : uint32_t { kExplicit, kLog, kPhase, kPeak, kWorkerExit };
+// Only older releases made a kPhase.
+enum class MarkKind : uint8_t { kExplicit, kLog, kPhase, kPeak, kWorkerExit };
+
+// How a round was named: "Epoch 4", the word of --epoch-word, "step 4" and its like, "4/50", or any other word.
+enum class Form : uint8_t { kEpoch, kGivenWord, kKnownWord, kBar, kOwnWord };
+
+// Where: on stdout or stderr, in a log file, in a file that seems to hold data, or in a framework's loop.
+enum class Origin : uint8_t { kConsole, kFile, kData, kLoop };
 
 // A moment at which the process wants a reading. `state` is a futex, and moves along one of these paths:
 //   kWaiting -> kTaken -> kDone     the collector reads while the process waits
 //   kWaiting -> kWriting -> kOwn    it did not come in time, so the process stores its own totals
+// One that is not worth a reading is kDone from the start.
 struct Mark {
   enum State : uint32_t { kWriting, kWaiting, kTaken, kDone, kOwn };
   std::atomic<uint32_t> state;
   MarkKind kind;
+  Form form;
+  Origin origin;
   uint64_t time_ns;
   int64_t number;
   int64_t planned;    // The 10 of "Epoch 4/10", or 0.
   uint64_t sequence;  // Hash of the words before the number.
-  uint64_t write;     // Serial number of the write that held the line.
-  StringId label;     // A phase's name.
+  uint32_t write;     // Serial number of the write that held the line.
+  uint32_t advance;   // How far it counted since its last mark, through any restarts that were thinned away. Or 0.
+  StringId label;     // A round's unit. For a peak, the phase.
   uint32_t totals_count;
   uint64_t totals_begin;
   uint64_t anon_kib, file_kib, shmem_kib, swap_kib, page_tables_kib;
+};
+static_assert(sizeof(Mark) == 104 && offsetof(Mark, time_ns) == 8, "older ledgers are still read");
+
+// See phase.h.
+struct Phase {
+  static constexpr size_t kMaxBytes = 124;
+  std::atomic<uint32_t> version;
+  std::array<std::atomic<char>, kMaxBytes> name;
 };
 
 // One Counter's balance at a Mark.
@@ -252,6 +271,7 @@ struct Header {
   uint64_t mapped_at;
   LibraryQuestion library;
   std::array<Fork, 32> latest_forks;  // The one with serial number n is at n modulo the size.
+  Phase phase;
 };
 inline constexpr uint32_t kExited = 1U << 8;
 static_assert(sizeof(Header) <= kBlockBytes);

@@ -30,7 +30,7 @@ struct Epoch {
 struct Course {
   bool was_watched = false;  // The shim saw the allocations of the process that matters.
   EpochSource epoch_source = EpochSource::kTime;
-  std::string epoch_unit;  // What the job counts, such as "epoch" or "step". Empty with the source `time`.
+  std::string epoch_unit;               // What the job counts, such as "epoch" or "step". Empty with the source `time`.
   std::optional<Balance> startup_peak;  // Before the first epoch.
   std::optional<Balance> opening;       // At the start of the first epoch.
   std::vector<Epoch> epochs;
@@ -61,6 +61,7 @@ struct Process {
   std::optional<int> status, signal;
   int64_t highest_rss = 0;
   std::optional<int64_t> rss, pss;  // At the page walk that found its PSS highest.
+  bool counts_given_word = false;   // It is a main process, and its rounds are those of --epoch-word.
 };
 
 struct Limit {

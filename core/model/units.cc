@@ -53,4 +53,8 @@ std::string FormatCount(double count) {
   return absl::StrFormat("%.*f", whole ? 0 : 1, count);
 }
 
+std::string Plural(const std::string& unit) {
+  return unit + (unit.ends_with("ss") || (unit.ends_with("ch") && unit != "epoch") ? "es" : "s");
+}
+
 }  // namespace memcreep

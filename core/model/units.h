@@ -10,5 +10,6 @@ std::string FormatSignedBytes(double bytes);                   // "+212 MiB"
 std::string FormatBytesWithError(double bytes, double error);  // "+212 ± 6 MiB"
 std::string FormatDuration(double seconds);                    // "45 s", "9 h"
 std::string FormatCount(double count);                         // "376", "0.4", "1.2 million"
+std::string Plural(const std::string& unit);                   // "epochs", "batches"
 
 }  // namespace memcreep

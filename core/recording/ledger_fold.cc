@@ -1,5 +1,6 @@
 #include "core/recording/ledger_fold.h"
 
+#include "core/ledger/phase.h"
 #include "core/ledger/text.h"
 
 namespace memcreep {
@@ -216,10 +217,21 @@ std::optional<journal::Mark> LedgerFold::ToJournal(const ledger::Mark& mark, uin
   result.set_planned(mark.planned);
   result.set_sequence(mark.sequence);
   result.set_write(mark.write);
-  result.set_label(std::string(view_.Text(mark.label)));
+  const std::string label(view_.Text(mark.label));
+  if (mark.kind == ledger::MarkKind::kPhase) result.set_label(label);
+  if (mark.kind == ledger::MarkKind::kLog && label != "epoch") result.set_unit(label);
+  result.set_form(static_cast<journal::Mark::Form>(std::min(mark.form, ledger::Form::kOwnWord)));
+  result.set_origin(static_cast<journal::Mark::Origin>(std::min(mark.origin, ledger::Origin::kLoop)));
+  result.set_advance(mark.advance);
   result.set_ledger(view_.header().nonce);
   result.set_index(index);
   return result;
+}
+
+std::string LedgerFold::Phase() const { return std::string(ledger::ReadPhase(view_.header().phase).view()); }
+
+std::string LedgerFold::PhaseAt(const ledger::Mark& mark) const {
+  return std::string(mark.kind == ledger::MarkKind::kPeak ? view_.Text(mark.label) : "");
 }
 
 void LedgerFold::AddChurn(absl::flat_hash_map<uint64_t, Held>& churn) {

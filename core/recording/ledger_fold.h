@@ -79,6 +79,10 @@ class LedgerFold {
   // Nothing for the kinds of mark that only ask for a reading.
   std::optional<journal::Mark> ToJournal(const ledger::Mark& mark, uint64_t index) const;
 
+  // The one that the process is in now, and the one that it was in at a peak.
+  std::string Phase() const;
+  std::string PhaseAt(const ledger::Mark& mark) const;
+
   void AddChurn(absl::flat_hash_map<uint64_t, Held>& churn);
 
  private:

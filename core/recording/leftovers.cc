@@ -1,5 +1,6 @@
 #include "core/recording/leftovers.h"
 
+#include "core/ledger/rounds.h"
 #include "core/recording/ledger_fold.h"
 
 namespace memcreep {
@@ -80,18 +81,21 @@ void FoldLeftoverLedger(const ledger::View& view, bool live, HostRecording& host
     const auto* mark = view.InRing<const ledger::Mark>(ledger::kMarks, next);
     if (mark == nullptr) break;
     const auto time = static_cast<int64_t>(mark->time_ns);
-    const std::optional<journal::Mark> named = fold.ToJournal(*mark, next);
+    std::optional<journal::Mark> named = fold.ToJournal(*mark, next);
+    if (named) named->set_has_no_reading(mark->state != ledger::Mark::kOwn && !ledger::IsEpoch(mark->form));
     if (named) *record.add_marks() = *named;
     end = std::max(end, time);
     if (mark->state != ledger::Mark::kOwn || (!named && time < journal_end) || mark->totals_begin < totals_end)
       continue;
     totals_end = mark->totals_begin + mark->totals_count;
     CopyOwnStatus(*mark, status);
+    status.set_phase(fold.PhaseAt(*mark));
     AddReading(named ? Reading::BOUNDARY : Reading::HIGH, time, status, fold.OwnHoldings(*mark), record);
   }
 
   if (!live) {
     end += end < INT64_MAX ? 1 : 0;
+    status.set_phase(fold.Phase());
     AddReading(process.has_status() ? Reading::EXIT : Reading::DEATH, end, status, fold.LiveHoldings(), record);
     process.set_ended_ns(end);
   }

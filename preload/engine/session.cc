@@ -74,6 +74,7 @@ int CreateSession(bool forked) {
     return error;
   }
   FillHeader(*session, forked);
+  session->listener.Start(session->file.header().created_ns, settings.epoch_word.view());
   process.session.store(session, std::memory_order_release);
   return 0;
 }

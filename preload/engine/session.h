@@ -38,7 +38,7 @@ struct Settings {
   ledger::Place place;
   uint64_t period = 0;
   uint64_t seed = 0;
-  ledger::Name epoch_word;
+  ledger::Name epoch_word;  // Empty unless one was given.
   ledger::Text<sizeof ledger::Header::command> command;
   int32_t rank = 0;
   uint32_t troubles = 0;
@@ -63,6 +63,7 @@ struct Session {
   LiveTable live;
   MappingTable mappings{file};
   Marks marks{file, settings.place.ledgers.c_str()};
+  Listener listener;
   std::atomic<bool> warned;
   Counters counters{file};
   StackTable stacks{file};

@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "core/ledger/phase.h"
+
 namespace memcreep::shim {
 namespace {
 
@@ -121,9 +123,15 @@ std::optional<Sample> ForgetBlock(void* block) {
   if (session == nullptr) return std::nullopt;
   JoinSession(*session);
   if (session->marks.IsPeak(session->file.header().live_bytes.load(std::memory_order_relaxed))) [[unlikely]] {
-    OnSideStack(*session, [&](const Registers&) { session->marks.MarkPeak(); });
+    OnSideStack(*session, [&](const Registers&) { MarkPeak(*session); });
   }
   return Remove(*session, reinterpret_cast<uintptr_t>(block));
+}
+
+void MarkPeak(Session& session) {
+  const ledger::Header& header = session.file.header();
+  if (session.marks.IsPeak(header.live_bytes.load(std::memory_order_relaxed)))
+    session.marks.MarkPeak(session.stacks.InternString(ledger::ReadPhase(header.phase).view()));
 }
 
 void RestoreBlock(void* block, const Sample& sample) {

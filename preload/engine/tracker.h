@@ -49,6 +49,9 @@ inline Amount AmountOf(const ledger::Sample& sample) {
 void Count(Session& session, ledger::StackId stack, ledger::Kind kind, Amount amount, bool freed);
 void AddLiveBytes(Session& session, uint64_t bytes);
 
+// Asks for a reading if this is a new peak. The caller is on a side stack.
+void MarkPeak(Session& session);
+
 // Call once. Arranges for a thread's slot to be given back when it ends.
 void PrepareThreadSlots();
 void AdoptSlot(uint32_t slot);

@@ -1,5 +1,6 @@
 #include "preload/epochs/marks.h"
 
+#include "core/ledger/phase.h"
 #include "preload/tables/recording_path.h"
 
 namespace memcreep::shim {
@@ -13,8 +14,11 @@ using os::kSecond;
 constexpr uint64_t kLongestWait = 250 * kMillisecond;
 constexpr uint64_t kWaitAllowance = 2 * kSecond;  // Plus 0.5% of the time elapsed.
 constexpr uint64_t kPeakMargin = 48 << 20;
-// A log with an "epoch" every millisecond must not fill the disk: past this many, one is kept every ten seconds.
+// Whatever a job does, marks must not fill the disk: past this many, one is kept every ten seconds.
 constexpr uint64_t kMarkAllowance = 12'000;
+constexpr uint64_t kAllowanceWithoutReading = 3000;
+// A job that marks its own epochs is taken at its word for longer.
+constexpr Pace::Allowance kExplicitAllowance{256, Pace::kEpochs.slower_ns / 2};
 
 }  // namespace
 
@@ -23,47 +27,69 @@ Marks::Marks(LedgerFile& file, const char* ledgers_directory)
 
 void Marks::MarkEpoch(int64_t number) {
   const Holding holding(lock_);
-  Mark* mark = holding ? Open(MarkKind::kExplicit) : nullptr;
+  const auto age = [&] { return os::NowNs() - file_.header().created_ns; };
+  if (!holding || number == last_explicit_ || !explicit_pace_.Admit(age(), kExplicitAllowance)) return;
+  Mark* mark = Open(MarkKind::kExplicit);
   if (mark == nullptr) return;
-  explicit_marks_ = true;
-  mark->number = number;
-  StartEpoch(number);
+  last_explicit_ = mark->number = number;
+  AimAtNextPeak();
   Publish(*mark, true);
+  explicit_pace_.Resume(age());
 }
 
-void Marks::MarkPhase(ledger::StringId name) {
+void Marks::MarkRound(const Listener::Heard& heard, ledger::StringId unit) {
   const Holding holding(lock_);
-  Mark* mark = holding ? Open(MarkKind::kPhase) : nullptr;
+  if (!holding) return;
+  const auto open = [&](int64_t number, bool wants_reading) {
+    Mark* mark = Open(MarkKind::kLog, wants_reading);
+    if (mark == nullptr) return mark;
+    mark->form = heard.sighting.form;
+    mark->origin = heard.origin;
+    mark->number = number;
+    mark->planned = heard.sighting.planned;
+    mark->sequence = heard.sighting.sequence;
+    mark->label = unit;
+    return mark;
+  };
+  const auto publish_without_reading = [&](Mark& mark) {
+    mark.state.store(Mark::kDone, std::memory_order_release);
+    file_.header().used[ledger::kMarks].fetch_add(1, std::memory_order_release);
+  };
+  for (const Round::Earlier& earlier : heard.round.earlier) {
+    Mark* mark = open(earlier.number, false);
+    if (mark == nullptr) break;
+    mark->time_ns = file_.header().created_ns + earlier.age_ns;
+    publish_without_reading(*mark);
+  }
+  Mark* mark = open(heard.sighting.number, heard.round.leads);
   if (mark == nullptr) return;
-  mark->label = name;
-  mark->state.store(Mark::kDone, std::memory_order_release);
-  file_.header().used[ledger::kMarks].fetch_add(1, std::memory_order_release);
+  mark->write = heard.write;
+  mark->advance = heard.round.advance;
+  if (!heard.round.leads) return publish_without_reading(*mark);
+
+  // Only the first line that names an epoch is worth holding the job for. Steps leave half of the waiting to epochs.
+  const bool is_epoch = ledger::IsEpoch(mark->form);
+  const bool is_new = !is_epoch || std::exchange(last_epoch_, mark->number) != mark->number;
+  const bool wait = is_new && heard.write != last_waiting_write_ && (is_epoch || waited_ns_ < WaitBudget(*mark) / 2);
+  if (wait) last_waiting_write_ = heard.write;
+  if (is_new) AimAtNextPeak();
+  Publish(*mark, wait);
 }
 
-void Marks::ScanLog(int fd, std::string_view bytes, std::string_view word, uint64_t serial) {
-  const Holding holding(lock_);
-  if (!holding || explicit_marks_) return;
-  scanners_[fd - 1].Feed(bytes, word, [&](const EpochLine& line) {
-    Mark* mark = IsNew(line) ? Open(MarkKind::kLog) : nullptr;
-    if (mark == nullptr) return;
-    mark->number = line.number;
-    mark->planned = line.planned;
-    mark->sequence = line.sequence;
-    mark->write = serial;
-    // Only the first line that names an epoch is worth holding the job for.
-    const bool wait = line.number != last_epoch_ && serial != last_waiting_write_;
-    if (wait) last_waiting_write_ = serial;
-    StartEpoch(line.number);
-    Publish(*mark, wait);
-  });
+void Marks::SetPhase(std::string_view name) {
+  const Holding holding(phase_lock_);
+  if (holding) ledger::WritePhase(file_.header().phase, name);
 }
 
-void Marks::MarkPeak() {
+void Marks::MarkPeak(ledger::StringId phase) {
   const Holding holding(lock_, 0);
   const uint64_t live = file_.header().live_bytes.load(std::memory_order_relaxed);
   if (!holding || !IsPeak(live)) return;
   peak_trigger_.store(live + std::max(kPeakMargin, live / 8), std::memory_order_relaxed);
-  if (Mark* mark = Open(MarkKind::kPeak)) Publish(*mark, true);
+  Mark* mark = Open(MarkKind::kPeak);
+  if (mark == nullptr) return;
+  mark->label = phase;
+  Publish(*mark, true);
 }
 
 void Marks::MarkWorkerExit() {
@@ -71,32 +97,20 @@ void Marks::MarkWorkerExit() {
   if (Mark* mark = holding ? Open(MarkKind::kWorkerExit) : nullptr) Publish(*mark, true);
 }
 
-bool Marks::IsNew(const EpochLine& line) {
-  auto* known = std::ranges::find(sequences_, line.sequence, &Sequence::key);
-  if (known == sequences_.end()) {
-    known = &sequences_[sequences_added_++ % sequences_.size()];
-  } else if (known->number == line.number) {
-    return false;
-  }
-  *known = {line.sequence, line.number};
-  return true;
-}
-
-// Aims the trigger just under the last epoch's high-water mark, so that a peak that repeats costs one reading.
-void Marks::StartEpoch(int64_t number) {
-  if (number == last_epoch_) return;
-  last_epoch_ = number;
+// Just under the last round's high-water mark, so that a peak that repeats costs one reading.
+void Marks::AimAtNextPeak() {
   const uint64_t live = file_.header().live_bytes.load(std::memory_order_relaxed);
   const uint64_t high = file_.header().high_water.exchange(live, std::memory_order_relaxed);
   const uint64_t rise = high > live ? high - live : 0;
   peak_trigger_.store(live + std::max(kPeakMargin, rise - rise / 16), std::memory_order_relaxed);
 }
 
-Mark* Marks::Open(MarkKind kind) {
+Mark* Marks::Open(MarkKind kind, bool wants_reading) {
   const uint64_t now = os::NowNs();
-  uint64_t& opened = opened_[static_cast<size_t>(kind)];
-  if (opened >= kMarkAllowance + (now - file_.header().created_ns) / (10 * kSecond)) {
-    if (kind != MarkKind::kPeak) file_.Note(ledger::kMarksThinned);
+  uint64_t& opened = wants_reading ? opened_[static_cast<size_t>(kind)] : opened_without_reading_;
+  const uint64_t allowance = wants_reading ? kMarkAllowance : kAllowanceWithoutReading;
+  if (opened >= allowance + (now - file_.header().created_ns) / (10 * kSecond)) {
+    if (wants_reading && kind != MarkKind::kPeak) file_.Note(ledger::kMarksThinned);
     return nullptr;
   }
   const uint64_t index = file_.header().used[ledger::kMarks].load(std::memory_order_relaxed);
@@ -109,8 +123,12 @@ Mark* Marks::Open(MarkKind kind) {
   return mark;
 }
 
+uint64_t Marks::WaitBudget(const Mark& mark) const {
+  return kWaitAllowance + (mark.time_ns - file_.header().created_ns) / 200;
+}
+
 void Marks::Publish(Mark& mark, bool wait) {
-  const uint64_t budget = kWaitAllowance + (mark.time_ns - file_.header().created_ns) / 200;
+  const uint64_t budget = WaitBudget(mark);
   // Sliver after sliver of the budget would be too short for any reading.
   wait = wait && !collector_gone_ && budget >= waited_ns_ + 20 * kMillisecond;
   mark.state.store(wait ? Mark::kWaiting : Mark::kWriting, std::memory_order_release);

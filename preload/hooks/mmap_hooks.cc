@@ -57,8 +57,7 @@ std::optional<Range> Forget(void* address, size_t bytes) {
   if (ExistingSession() == nullptr || begin != os::PageDown(begin) || end <= begin || end > arch::kAddressLimit)
     return first;
   Enter([&](Session& session, const Registers&) {
-    if (session.marks.IsPeak(session.file.header().live_bytes.load(std::memory_order_relaxed)))
-      session.marks.MarkPeak();
+    MarkPeak(session);
     if (const Holding holding(session.mappings.lock); holding) {
       first = session.mappings.Find(begin, end);
       Erase(session, begin, end);

@@ -11,6 +11,7 @@
 #include "preload/hooks/new_hooks.h"
 #include "preload/hooks/process_hooks.h"
 #include "preload/hooks/python_hooks.h"
+#include "preload/hooks/python_round_hooks.h"
 #include "preload/os/next.h"
 #include "preload/stacks/unwind_rule.h"
 #include "preload/tables/recording_path.h"
@@ -47,8 +48,7 @@ void ReadSettings(std::span<char*> arguments) {
     settings.period = kDefaultPeriod;
   }
   settings.seed = ledger::LeadingNumber(Variable("MEMCREEP_SEED"), 0);
-  const std::string_view word = Variable("MEMCREEP_EPOCH_WORD");
-  settings.epoch_word.Assign(word.empty() ? "epoch" : word);
+  settings.epoch_word.Assign(Variable("MEMCREEP_EPOCH_WORD"));
   settings.rank = ledger::Rank();
   for (const char* argument : arguments) settings.command.Append(settings.command.empty() ? "" : " ", argument);
 }
@@ -104,6 +104,11 @@ void InspectAllocator() {
   settings.troubles |= ledger::kMallocNotHooked;
 }
 
+// Not one that another preloaded library, such as libfaketime, has put in its place.
+void FindClock() {
+  if (ModuleOf(&clock_gettime).begin == ModuleOf(&gnu_get_libc_version).begin) os::UseClock(clock_gettime);
+}
+
 void SeeToCollector(Session& session) {
   if (StartCollector()) return;
   session.file.Note(ledger::kNoCollector);
@@ -134,7 +139,10 @@ int ClaimAndOpen(char** kernel_environment) {
 
 void PrepareStacks(Session& session) {
   const PythonSupport python = PreparePythonFrames();
-  if (python == PythonSupport::kKnown) WrapPythonAllocators();
+  if (python == PythonSupport::kKnown) {
+    WrapPythonAllocators();
+    WrapPythonOutput();
+  }
   if (python == PythonSupport::kUnknownVersion) session.file.Note(ledger::kUnknownPython);
   PrepareUnwindRules(PythonEvalLoop());
 }
@@ -159,6 +167,7 @@ void Start(int argc, char** argv) {
   settings.is_first = !inherited || ledger::LeadingNumber(Variable("MEMCREEP_FIRST"), 0) == os::Pid();
   ReadSettings({argv, static_cast<size_t>(argc)});
   InspectAllocator();
+  FindClock();
   settings.error_file = os::FileIdentity(STDERR_FILENO);
   if (settings.is_first) settings.root = os::FileIdentity("/");
   int error = inherited ? OpenSession(false) : 0;

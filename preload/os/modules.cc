@@ -120,6 +120,29 @@ bool ReplacePointer(const Module& module, uintptr_t address, uintptr_t value) {
   return true;
 }
 
+LoadedSegments::LoadedSegments(const Module& module) : segments_(SegmentsOf(module)), bias_(module.bias) {}
+
+bool LoadedSegments::CanRead(uintptr_t address, size_t bytes) const {
+  return std::ranges::any_of(segments_, [&](const Elf64_Phdr& segment) {
+    const uintptr_t inside = address - bias_ - segment.p_vaddr;
+    return segment.p_type == PT_LOAD && (segment.p_flags & PF_R) != 0 && inside < segment.p_memsz &&
+           bytes <= segment.p_memsz - inside;
+  });
+}
+
+std::pair<uintptr_t, uintptr_t> LoadedSegments::WritableData() const {
+  const auto fixed = std::ranges::find(segments_, PT_GNU_RELRO, &Elf64_Phdr::p_type);
+  const uintptr_t fixed_end = fixed != segments_.end() ? fixed->p_vaddr + fixed->p_memsz : 0;
+  std::pair<uintptr_t, uintptr_t> largest;
+  for (const Elf64_Phdr& segment : segments_) {
+    const uintptr_t end = segment.p_vaddr + segment.p_filesz;
+    const uintptr_t begin = std::clamp(fixed_end, segment.p_vaddr, end);
+    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0 && end - begin > largest.second - largest.first)
+      largest = {bias_ + begin, bias_ + end};
+  }
+  return largest;
+}
+
 void AppendPath(const Module& module, ledger::Path& path) {
   std::array<char, ledger::kMaxStringBytes> buffer{};
   if (module.name[0] == '\0') {

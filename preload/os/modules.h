@@ -2,9 +2,13 @@
 // dlopen, and after a fork.
 #pragma once
 
+#include <elf.h>
+
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
+#include <span>
+#include <utility>
 
 #include "core/ledger/text.h"
 
@@ -35,6 +39,20 @@ void WithdrawOwnSymbols(std::initializer_list<std::string_view> prefixes);
 
 // Stores to one of the module's pointers, which the loader may have made read-only.
 bool ReplacePointer(const Module& module, uintptr_t address, uintptr_t value);
+
+class LoadedSegments {
+ public:
+  explicit LoadedSegments(const Module& module);
+
+  bool CanRead(uintptr_t address, size_t bytes) const;
+
+  // Where the initialised data begins and ends, without what the loader has made read-only.
+  std::pair<uintptr_t, uintptr_t> WritableData() const;
+
+ private:
+  std::span<const Elf64_Phdr> segments_;
+  uintptr_t bias_;
+};
 
 void AppendPath(const Module& module, ledger::Path& path);
 ledger::Text<96> BuildId(const Module& module);

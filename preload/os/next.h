@@ -8,6 +8,7 @@
 #include <sys/uio.h>
 
 #include <atomic>
+#include <cstdarg>
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
@@ -91,6 +92,16 @@ MEMCREEP_NEXT(mkostemp, int(char*, int));
 MEMCREEP_NEXT(mkostemp64, int(char*, int));
 MEMCREEP_NEXT(fopen, FILE*(const char*, const char*));
 MEMCREEP_NEXT(fopen64, FILE*(const char*, const char*));
+MEMCREEP_NEXT(vprintf, int(const char*, va_list));
+MEMCREEP_NEXT(vfprintf, int(FILE*, const char*, va_list));
+MEMCREEP_NEXT(__vprintf_chk, int(int, const char*, va_list));          // NOLINT(bugprone-reserved-identifier)
+MEMCREEP_NEXT(__vfprintf_chk, int(FILE*, int, const char*, va_list));  // NOLINT(bugprone-reserved-identifier)
+MEMCREEP_NEXT(puts, int(const char*));
+MEMCREEP_NEXT(fputs, int(const char*, FILE*));
+MEMCREEP_NEXT(fwrite, size_t(const void*, size_t, size_t, FILE*));
+MEMCREEP_NEXT(putc, int(int, FILE*));
+MEMCREEP_NEXT(fputc, int(int, FILE*));
+MEMCREEP_NEXT(putchar, int(int));
 MEMCREEP_NEXT(pipe2, int(int*, int));
 MEMCREEP_NEXT(dlclose, int(void*));
 MEMCREEP_NEXT(_exit, void(int));
@@ -116,6 +127,7 @@ inline void ResolveAll() {
           write, writev, pipe2, dlclose, _exit, _Fork, syscall, prctl, setrlimit, prlimit, pthread_create, pthread_join,
           pthread_detach, pthread_tryjoin_np, pthread_timedjoin_np>();
   Resolve<open, open64, openat, openat64, creat, creat64, mkstemp, mkstemp64, mkostemp, mkostemp64, fopen, fopen64>();
+  Resolve<vprintf, vfprintf, __vprintf_chk, __vfprintf_chk, puts, fputs, fwrite, putc, fputc, putchar>();
 }
 }  // namespace next
 

@@ -19,6 +19,9 @@ namespace {
 
 uint64_t IdentityOf(const struct stat& file) { return ledger::Mix(ledger::Mix(0, file.st_dev), file.st_ino) | 1; }
 
+int AskKernel(clockid_t clock, timespec* now) { return static_cast<int>(Syscall(SYS_clock_gettime, clock, now)); }
+int (*libc_clock)(clockid_t, timespec*) = AskKernel;
+
 }  // namespace
 
 uint64_t NowNs(clockid_t clock) {
@@ -26,6 +29,14 @@ uint64_t NowNs(clockid_t clock) {
   Syscall(SYS_clock_gettime, clock, &now);
   return now.tv_sec * kSecond + now.tv_nsec;
 }
+
+uint64_t CoarseNowNs() {
+  timespec now{};
+  libc_clock(CLOCK_MONOTONIC_COARSE, &now);
+  return now.tv_sec * kSecond + now.tv_nsec;
+}
+
+void UseClock(int (*clock)(clockid_t, timespec*)) { libc_clock = clock; }
 
 void* MapPrivate(size_t bytes, void* preferred) {
   const int64_t address =

@@ -32,6 +32,9 @@ inline constexpr uint64_t kMillisecond = 1'000'000;
 inline constexpr uint64_t kSecond = 1000 * kMillisecond;
 
 uint64_t NowNs(clockid_t clock = CLOCK_MONOTONIC);
+// The same clock, a few milliseconds behind. Once it has been given libc's own function, it makes no system call.
+uint64_t CoarseNowNs();
+void UseClock(int (*clock)(clockid_t, timespec*));
 inline uint32_t Pid() { return static_cast<uint32_t>(Syscall(SYS_getpid)); }
 
 inline size_t PageBytes() { return getauxval(AT_PAGESZ); }

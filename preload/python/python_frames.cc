@@ -5,6 +5,7 @@
 #include "preload/os/next.h"
 #include "preload/os/os.h"
 #include "preload/python/python_layout.h"
+#include "preload/python/python_text.h"
 
 namespace memcreep::shim {
 namespace {
@@ -22,29 +23,13 @@ struct Interpreter {
 };
 constinit Interpreter python{};
 
-// The characters of a str. Empty for a subclass's instance, whose characters lie elsewhere.
-struct Characters {
-  uintptr_t data = 0;
-  size_t count = 0, width = 1;
-};
-
-Characters CharactersOf(uintptr_t string) {
-  const auto state = Load<uint8_t>(string + kStringState);
-  const bool compact = (state & 0x20) != 0;
-  const bool ascii = (state & 0x40) != 0;
-  if (!compact) return {};
-  return {string + (ascii ? python.layout->ascii_text : python.layout->compact_text),
-          Load<size_t>(string + kStringLength), static_cast<size_t>((state >> 2) & 7)};
-}
-
 void AppendUtf8(uintptr_t string, ledger::Path& text) {
   const Characters characters = CharactersOf(string);
   for (size_t i = 0; i < characters.count && !text.full(); ++i) {
-    uint32_t point = 0;
-    std::memcpy(&point, reinterpret_cast<const void*>(characters.data + i * characters.width), characters.width);
+    uint32_t point = characters[i];
     // Python keeps a file name's undecodable bytes as these surrogates.
     const bool raw_byte = point < 0x80 || (point >= 0xdc80 && point <= 0xdcff);
-    const size_t length = raw_byte ? 1 : point < 0x800 ? 2 : point < 0x10000 ? 3 : 4;
+    const size_t length = raw_byte ? 1 : Utf8Bytes(point);
     std::array<char, 4> bytes{};
     for (size_t k = length - 1; k > 0; --k, point >>= 6) bytes[k] = static_cast<char>(0x80 | (point & 0x3f));
     bytes[0] = static_cast<char>(raw_byte ? point : (0xff00U >> length) | point);
@@ -96,6 +81,7 @@ PythonSupport PreparePythonFrames() {
   return PythonSupport::kKnown;
 }
 
+const PythonLayout& KnownPythonLayout() { return *python.layout; }
 uintptr_t PythonEvalLoop() { return python.eval_loop; }
 const Module& PythonModule() { return python.module; }
 
@@ -140,6 +126,13 @@ size_t ReadPythonFrames(std::span<PythonFrame> frames) {
 
 void AppendPythonFile(const PythonFrame& frame, ledger::Path& text) {
   AppendUtf8(Load<uintptr_t>(frame.code + python.layout->code_file), text);
+}
+
+bool PythonFileEndsWith(const PythonFrame& frame, std::string_view end) {
+  const Characters file = CharactersOf(Load<uintptr_t>(frame.code + python.layout->code_file));
+  if (file.count < end.size()) return false;
+  size_t at = file.count - end.size();
+  return std::ranges::all_of(end, [&](char c) { return file[at++] == static_cast<uint32_t>(c); });
 }
 
 void AppendPythonFunction(const PythonFrame& frame, ledger::Path& text) {

@@ -6,6 +6,7 @@
 
 #include "core/ledger/text.h"
 #include "preload/os/modules.h"
+#include "preload/python/python_layout.h"
 
 namespace memcreep::shim {
 
@@ -22,6 +23,7 @@ struct PythonFrame {
 // Call once, where dlsym is safe.
 PythonSupport PreparePythonFrames();
 
+const PythonLayout& KnownPythonLayout();  // Only if the support is kKnown.
 uintptr_t PythonEvalLoop();
 const Module& PythonModule();
 
@@ -32,6 +34,7 @@ bool IsOutsidePython();
 size_t ReadPythonFrames(std::span<PythonFrame> frames);
 
 void AppendPythonFile(const PythonFrame& frame, ledger::Path& text);
+bool PythonFileEndsWith(const PythonFrame& frame, std::string_view end);
 void AppendPythonFunction(const PythonFrame& frame, ledger::Path& text);
 uint32_t PythonLine(const PythonFrame& frame);
 

@@ -37,8 +37,14 @@ inline constexpr std::array<PythonLayout, 8> kPythonLayouts = {{
 
 // The same in all of them.
 inline constexpr uint16_t kObjectType = 8;
+inline constexpr uint16_t kTypeName = 24;
+inline constexpr uint16_t kTypeFlags = 168;
 inline constexpr uint16_t kStringLength = 16;
 inline constexpr uint16_t kStringState = 32;
+// The _io module's objects are in no header, so tests/conda checks these by what they find.
+inline constexpr uint16_t kTextFileBuffer = 32;
+inline constexpr uint16_t kBufferedFileRaw = 16;
+inline constexpr uint16_t kRawFileDescriptor = 16;
 // From 3.12, a frame with this owner or a higher one lies on the C stack and marks a call of the interpreter's loop.
 inline constexpr uint8_t kFirstEntryOwner = 3;
 

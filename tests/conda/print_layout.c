@@ -13,6 +13,8 @@ _Static_assert(FRAME_OWNED_BY_INTERPRETER == 3 && FRAME_OWNED_BY_CSTACK == 4, "e
 _Static_assert(V == 11 || FRAME_OWNED_BY_FRAME_OBJECT + 1 == 3, "entry frames");
 #endif
 _Static_assert(offsetof(PyObject, ob_type) == 8, "type");
+_Static_assert(offsetof(PyTypeObject, tp_name) == 24 && offsetof(PyTypeObject, tp_flags) == 168, "types");
+_Static_assert(offsetof(PyUnicodeObject, data) == sizeof(PyCompactUnicodeObject), "subclasses of str");
 _Static_assert(offsetof(PyASCIIObject, length) == 16 && offsetof(PyASCIIObject, state) == 32, "strings");
 
 #define THREAD(field) offsetof(PyThreadState, field)

@@ -51,6 +51,8 @@ def test_the_shim_exports_only_its_hooks():
         pthread_create pthread_detach pthread_join pthread_timedjoin_np pthread_tryjoin_np
         _Fork _exit _Exit dlclose pipe2 write writev prctl syscall setrlimit setrlimit64 prlimit prlimit64
         open open64 openat openat64 creat creat64 fopen fopen64 mkstemp mkstemp64 mkostemp mkostemp64
+        printf vprintf fprintf vfprintf __printf_chk __vprintf_chk __fprintf_chk __vfprintf_chk
+        puts fputs fwrite putc fputc putchar
         memcreep_mark_epoch memcreep_shim_mark_epoch memcreep_shim_mark_phase __asan_default_options
     """
     assert len(operators) == 20

@@ -173,6 +173,7 @@ Json ReportToJson(const Report& report) {
   Json json = {{"schema", kSchema}};
   json.update(convert.DiagnosisOf(report.diagnosis, true));
   json["epoch_source"] = Name(report.epoch_source);
+  json["epoch_unit"] = report.epoch_source == EpochSource::kTime ? Json() : Json(report.epoch_unit);
   json["ending"] = convert.EndingOf(report.ending);
   json["forecast"] = ToJson(report.forecast);
   json["notices"] = report.AllNotices();

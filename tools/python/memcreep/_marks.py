@@ -42,8 +42,6 @@ def mark_epoch(number: int) -> None:
     shim = _shim()
     if shim:
         shim.memcreep_shim_mark_epoch(number)
-        if _current_phase:
-            mark_phase(_current_phase)
 
 
 def epochs(items: Iterable[_Item]) -> Iterator[_Item]:

@@ -5,8 +5,8 @@
 
 #include "preload/epochs/log_scanner.h"
 
-using memcreep::shim::EpochLine;
 using memcreep::shim::ParseEpochLine;
+using memcreep::shim::Sighting;
 
 namespace {
 
@@ -14,7 +14,7 @@ std::vector<int64_t> Scan(const std::vector<std::string>& writes) {
   memcreep::shim::LogScanner scanner;
   std::vector<int64_t> numbers;
   for (const std::string& bytes : writes)
-    scanner.Feed(bytes, "epoch", [&](const EpochLine& line) { numbers.push_back(line.number); });
+    scanner.Feed(bytes, "epoch", [&](const Sighting& line) { numbers.push_back(line.number); });
   return numbers;
 }
 

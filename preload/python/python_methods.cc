@@ -1,0 +1,51 @@
+#include "preload/python/python_methods.h"
+
+#include "preload/os/os.h"
+#include "preload/python/python_frames.h"
+
+namespace memcreep::shim {
+namespace {
+
+// PyMethodDef, which is part of the stable ABI.
+struct MethodRow {
+  uintptr_t name, function;
+  uint64_t flags;  // An int, and its padding.
+  uintptr_t doc;
+};
+constexpr uint64_t kOneObject = 0x8;
+constexpr uint64_t kWithDefiningClass = 0x282;
+
+// Moves `address` past `text`, if that is what lies there.
+bool TakeText(const LoadedSegments& loaded, uintptr_t& address, std::string_view text) {
+  if (!loaded.CanRead(address, text.size())) return false;
+  return std::string_view(reinterpret_cast<const char*>(std::exchange(address, address + text.size())), text.size()) ==
+         text;
+}
+
+bool IsRowOf(const LoadedSegments& loaded, MethodRow row, const MethodWrap& wrap) {
+  return (row.flags == kOneObject || !wrap.takes_one_object) && TakeText(loaded, row.name, wrap.name) &&
+         TakeText(loaded, row.name, {"", 1}) && TakeText(loaded, row.doc, wrap.name) &&
+         TakeText(loaded, row.doc, wrap.doc);
+}
+
+}  // namespace
+
+// No symbol leads to the tables, so the interpreter's data is searched for rows.
+void WrapPythonMethods(std::span<const MethodWrap> wraps) {
+  const Module& module = PythonModule();
+  const LoadedSegments loaded(module);
+  const auto [begin, end] = loaded.WritableData();
+  for (uintptr_t at = (begin + 7) & ~uintptr_t{7}; at + sizeof(MethodRow) <= end; at += 8) {
+    const auto flags = os::Load<uint64_t>(at + offsetof(MethodRow, flags));
+    if (flags != kOneObject && flags != kWithDefiningClass) continue;
+    const auto row = os::Load<MethodRow>(at);
+    if (!module.Holds(row.function)) continue;
+    for (const MethodWrap& wrap : wraps) {
+      if (os::Load<uintptr_t>(reinterpret_cast<uintptr_t>(wrap.original)) != 0 || !IsRowOf(loaded, row, wrap)) continue;
+      std::memcpy(wrap.original, &row.function, sizeof row.function);
+      reinterpret_cast<MethodRow*>(at)->function = wrap.wrapper;
+    }
+  }
+}
+
+}  // namespace memcreep::shim

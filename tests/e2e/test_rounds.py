@@ -1,0 +1,220 @@
+"""Rounds are found with no flag and no edit, in real processes whose output is redirected, and so buffered."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from harness import MEMCREEP, MIB, PYTHON, execute, notices, record, report, script
+
+JOB = """
+import json, logging, os, sys, time
+kept = []
+{before}
+for n in {numbers}:
+    {announce}
+    kept.append(b"x" * (4 << 20))
+    time.sleep(0.1)
+"""
+
+
+def job(announce, numbers="range(1, 9)", before=""):
+    return script(JOB.format(announce=announce, numbers=numbers, before=before))
+
+
+def numbers_of(result):
+    return [epoch["number"] for epoch in result["epochs"]]
+
+
+def assert_rounds(result, numbers, unit="epoch"):
+    assert (result["epoch_source"], result["epoch_unit"]) == ("log", unit)
+    assert numbers_of(result) == list(numbers)
+    # Each has the time at which the job wrote the line, so it holds the block that came after that.
+    floors = [epoch["floor"]["total"] for epoch in result["epochs"][1:-1]]
+    assert [(b - a) / MIB for a, b in zip(floors, floors[1:])] == pytest.approx([4] * (len(floors) - 1), abs=1)
+
+
+TO_A_FILE = 'logging.basicConfig(filename="train.log", level="INFO", format="%(asctime)s %(levelname)s %(message)s")'
+EPOCHS = {
+    "print": ("", 'print("epoch", n, "loss", 1 / n)'),
+    "beyond-ascii": ("", 'print(f"│ époque ━━ 🚀 Epoch {n} │")'),
+    "subclass-of-str": ("class Message(str): pass", 'sys.stdout.write(Message(f"Epoch {n}\\n"))'),
+    "logging-to-a-file": (TO_A_FILE, 'logging.info("Epoch %d/8", n)'),
+    "flushed-now-and-then": ("", 'print("epoch", n, flush=n % 3 == 0)'),
+    "beside-a-waiting-banner": ('print("=" * 500)', 'os.write(1, b"epoch %d\\n" % n)'),
+    "bytes": ('print("start", flush=True)', 'sys.stdout.buffer.write(b"epoch %d\\n" % n); sys.stdout.flush()'),
+    "only-in-json-lines": ('out = open("metrics.jsonl", "w")', 'print(json.dumps({"epoch": n}), file=out)'),
+    "with-steps-inside": ("", 'print(f"epoch {n}"); [print("step", 5 * n + i) for i in range(5)]'),
+}
+
+
+@pytest.mark.parametrize("style", EPOCHS)
+def test_pythons_epochs(style):
+    before, announce = EPOCHS[style]
+    result = record(PYTHON, job(announce, before=before))
+    assert_rounds(result, range(1, 9))
+    assert "several epochs at a time" not in notices(result)
+
+
+COUNTERS = {
+    "iteration": 'print(f"iter {n}: loss {1 / n:.4f}, time 7.02ms, lr 0.0006")',
+    "step": r'print(f"\r{n // 9}%|##  | {n}/900 [00:01<00:03, 9.1it/s]", end="", file=sys.stderr)',
+    "episode": 'print("Episode", n, "steps", n * 37 % 11, "reward", n * n)',
+    "fold": 'print(f"Fold {n}")',
+    "shard": 'print(f"shard {n} written, rss {n * 3} MB")',
+}
+
+
+@pytest.mark.parametrize("unit", COUNTERS)
+def test_any_counter(unit):
+    numbers = range(100, 1000, 100) if unit != "step" else range(100, 900, 100)
+    assert_rounds(record(PYTHON, job(COUNTERS[unit], repr(numbers))), numbers, unit)
+
+
+def test_a_data_file_does_not_pose_as_the_log():
+    rows = (
+        'for i in range(3): print(json.dumps({"epoch": 3 * n + i}), file=out); print(f"step {3 * n + i},1", file=csv)'
+    )
+    before = 'out, csv = open("rows.jsonl", "w"), open("rows.csv", "w")'
+    assert_rounds(record(PYTHON, job(f'print("iter", n)\n    {rows}', before=before)), range(1, 9), "iteration")
+
+
+def test_a_bar_for_loading_is_not_the_jobs_count():
+    path = script(r"""
+        import sys, time
+        for n in range(9):
+            print(f"\r{n}%|##  | {n}/9 [00:01<00:03, 9.1it/s]", end="", file=sys.stderr)
+            time.sleep(0.1)
+        time.sleep(3)
+    """)
+    result = record(PYTHON, path)
+    assert (result["epoch_source"], result["epoch_unit"]) == ("time", None)
+
+
+NATIVE = r"""
+#include <unistd.h>
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <iostream>
+#include <string>
+char* volatile kept;
+int main() {
+  for (int n = 1; n <= 8; ++n) {
+    const std::string line = "epoch " + std::to_string(n);
+    errno = EDOM;
+    ANNOUNCE;
+    if (n > 1 && errno != EDOM) return 1;
+    memset(kept = static_cast<char*>(malloc(4 << 20)), 1, 4 << 20);
+    usleep(100000);
+  }
+}
+"""
+PRINTF = r'printf("%5.2f%% %Lg %-6s|%c %.*s%3ld/%zu\n", 0.5, 2.0L, "train", 0x20, 5, "epochs", long{n}, size_t{8})'
+STDIO = {
+    "printf": (PRINTF, []),
+    "fortified": (PRINTF, ["-D_FORTIFY_SOURCE=2"]),
+    "fprintf": (r'fprintf(stderr, "epoch %d\n", n)', []),
+    "fortified-fprintf": (r'fprintf(stdout, "epoch %d\n", n)', ["-D_FORTIFY_SOURCE=2"]),
+    "puts": ("puts(line.c_str())", []),
+    "fputs": (r"fputs(line.c_str(), stdout); putchar('\n')", ["-fno-builtin"]),
+    "fwrite": (r"fwrite(line.data(), 1, line.size(), stdout); fputc('\n', stdout)", []),
+    "iostreams": (r"""std::cout << "epoch" << ' ' << n << " loss " << 0.5 << '\n'""", []),
+}
+
+
+def native_job(style):
+    announce, flags = STDIO[style]
+    Path("job.cc").write_text(NATIVE.replace("ANNOUNCE", announce))
+    execute("g++", "-O1", *flags, "job.cc", "-o", "job")
+    return ["./job"]
+
+
+@pytest.mark.parametrize("style", STDIO)
+def test_stdio(style):
+    assert_rounds(record(*native_job(style)), range(1, 9))
+
+
+# Each write to this kind of socket arrives as one message.
+WRITES = """
+import json, socket, subprocess, sys
+ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+job = subprocess.Popen(sys.argv[1:], stdout=theirs)
+theirs.close()
+print(json.dumps([message.decode() for message in iter(lambda: ours.recv(1 << 20), b"")]))
+sys.exit(job.wait())
+"""
+
+
+@pytest.mark.parametrize("language", ["python", "c"])
+def test_the_job_makes_the_same_writes(language):
+    command = native_job("printf") if language == "c" else [PYTHON, job('print("époque epoch", n, "-" * 3000)')]
+    catcher = [PYTHON, script(WRITES, "writes.py")]
+    alone = json.loads(execute(*catcher, *command).stdout)
+    assert 1 <= len(alone) < 8
+    assert json.loads(execute(*catcher, MEMCREEP, "run", "-o", "recording", *command).stdout) == alone
+    assert numbers_of(report("recording")) == list(range(1, 9))
+
+
+def test_pythons_own_errors_are_unchanged():
+    path = script("""
+        import io, sys
+        closed, detached, unmade = open("log", "w"), open("log", "w"), io.TextIOWrapper.__new__(io.TextIOWrapper)
+        closed.close(), detached.detach()
+        calls = [(closed, "a"), (detached, "a"), (unmade, "a"), (sys.stdout, 5), (sys.stdout, b"a"), (open("log"), "a")]
+        for file, text in [*calls, (open("log", "w"), "\\ud800"), (io.TextIOWrapper(io.BytesIO()), "epoch 1\\n")]:
+            try:
+                print(file.write(text))
+            except Exception as error:
+                print(repr(error))
+        print(sys.stdout.write.__doc__, callable, callable(sys.stdout.write), callable(3))
+    """)
+    assert execute(MEMCREEP, "run", "-o", "recording", PYTHON, path).stdout == execute(PYTHON, path).stdout
+
+
+@pytest.mark.parametrize("word", ["step", "epoch"])
+def test_a_fast_counter_is_thinned_evenly(word):
+    path = script(f"""
+        import time
+        for n in range(5000):
+            print("{word}", n, "loss", 1 / (n + 1))
+            time.sleep(0.001)
+    """)
+    result = record(PYTHON, path)
+    assert result["epoch_unit"] == word
+    assert 15 <= len(result["epochs"]) <= 150
+    assert all(epoch["end_seconds"] - epoch["begin_seconds"] < 1 for epoch in result["epochs"])
+    assert not re.search("came so fast|table", notices(result))
+
+
+def test_a_flood_of_output_does_not_hide_later_epochs():
+    flood = 'for i in range(300_000): print("row", i * 7919 % 1000, "of the table")\ntime.sleep(1)'
+    assert_rounds(record(PYTHON, job('print("epoch", n)', before=flood)), range(1, 9))
+
+
+def test_every_stage_is_kept():
+    stages = '[*[f"pretrain epoch {n}" for n in range(1, 8)], *[f"finetune epoch {n}" for n in range(1, 5)]]'
+    assert_rounds(record(PYTHON, job("print(n)", stages)), [*range(1, 8), *range(1, 5)])
+
+
+def test_a_phase_at_every_step_loses_nothing():
+    path = script("""
+        import ctypes, time
+        shim = ctypes.CDLL(None)
+        for epoch in range(1, 9):
+            print("epoch", epoch)
+            for step in range(5000):
+                shim.memcreep_shim_mark_phase(b"forward %d of %d" % (step, epoch))
+            shim.memcreep_shim_mark_phase(b"validation")
+            scores = b"x" * (160 << 20)
+            time.sleep(0.1)
+            del scores
+            shim.memcreep_shim_mark_phase(b"")
+    """)
+    result = record(PYTHON, path)
+    assert [(epoch["number"], epoch["peak"]["phase"]) for epoch in result["epochs"]] == [
+        (n, "validation") for n in range(1, 9)
+    ]
+    assert not re.search("came so fast|table", notices(result))
+    assert sum(file.stat().st_size for file in Path("recording").iterdir()) < 200_000
