@@ -52,8 +52,9 @@ def test_epochs_are_numbered_as_the_job_counts(first):
     assert_epochs(record(PYTHON, job('say(f"Epoch {n}")', f"range({first}, {first + 8})")), range(first, first + 8))
 
 
-def test_the_longest_of_several_folds_is_judged():
-    assert_epochs(record(PYTHON, job('say(f"Epoch {n}")', "[1, 2, *range(1, 9), 1]")), range(1, 9))
+def test_every_fold_is_listed():
+    numbers = [1, 2, *range(1, 9), 1]
+    assert [epoch["number"] for epoch in record(PYTHON, job('say(f"Epoch {n}")', repr(numbers)))["epochs"]] == numbers
 
 
 def test_workers_and_pipes_may_repeat_the_line():
@@ -77,11 +78,11 @@ def test_a_mark_wins_over_the_log():
     assert_epochs(record(PYTHON, job(mark)), range(21, 29), "marks")
 
 
-def test_a_buffered_log_is_not_believed():
-    path = job('print(f"Epoch {n}")')
+def test_a_log_that_arrives_all_at_once_is_not_believed():
+    path = job(r'sys.stdout.buffer.write(b"Epoch %d\n" % n)')
     result = record(PYTHON, path)
     assert (result["epoch_source"], result["verdict"]) == ("time", "inconclusive")
-    assert any("--unbuffered" in notice for notice in result["notices"])
+    assert any("several epochs at a time" in notice for notice in result["notices"])
     assert_epochs(record(PYTHON, path, flags=["--unbuffered"], output="unbuffered"), range(1, 9))
 
 
