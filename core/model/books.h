@@ -63,6 +63,7 @@ struct Process {
   std::optional<int> status, signal;
   int64_t highest_rss = 0;
   std::optional<int64_t> rss, pss;  // At the page walk that found its PSS highest.
+  bool counts_given_word = false;   // It is a main process, and its rounds are those of --epoch-word.
 };
 
 struct Limit {
