@@ -27,8 +27,8 @@ std::vector<Story> StoriesOf(const Recording& recording, StackCatalog& catalog) 
 }
 
 // Rounds are used if there are enough to judge, or if time slices would be too few as well.
-bool IsByRound(const Story& story, const StartUp& start_up, double slice_seconds) {
-  return HasEnoughRounds(story, start_up) ||
+bool IsByRound(const Story& story, const Bookends& bookends, double slice_seconds) {
+  return HasEnoughRounds(story, bookends) ||
          (!story.boundaries.list.empty() && CountSliceFloors(story, slice_seconds) < kLeastFloors);
 }
 
@@ -45,22 +45,27 @@ Plan PlanOf(const std::vector<Boundary>& rounds, const std::string& unit, int64_
 
 Plan PlanOf(const Story& story) {
   const Boundaries& boundaries = story.boundaries;
-  Plan plan = PlanOf(boundaries.list, boundaries.unit, boundaries.planned, story.origin_ns);
-  return plan;
+  const Plan steps = PlanOf(boundaries.list, boundaries.unit, boundaries.planned, story.origin_ns);
+  Plan epochs = PlanOf(boundaries.epochs, "epoch", boundaries.planned_epochs, story.origin_ns);
+  if (epochs.unit.empty() || (!epochs.seconds_each && !epochs.last_number)) return steps;
+  // Within its first epoch, the job's bar says how long that will be.
+  if (!epochs.seconds_each && steps.seconds_each && steps.last_number)
+    epochs.seconds_each = *steps.seconds_each * static_cast<double>(*steps.last_number);
+  return epochs;
 }
 
 Host HostOf(const Story& story, const Story& lead, std::optional<int64_t> limit_bytes, StackCatalog& catalog) {
   const double slice_seconds = std::max(1.0, std::floor(lead.seconds() / 24));
-  const StartUp start_up(story, catalog);
+  const Bookends bookends(story, catalog);
   const bool follows = lead.boundaries.list.size() > kLeastFloors
                            ? story.boundaries.list.size() > kLeastFloors
                            : story.boundaries.list.size() >= lead.boundaries.list.size();
-  const bool by_round = follows && IsByRound(story, start_up, slice_seconds);
+  const bool by_round = follows && IsByRound(story, bookends, slice_seconds);
   Host host{story.host->host.name(), story.timeline,
             SplitLivesAtRestarts(CutStory(story, by_round ? std::nullopt : std::optional(slice_seconds), catalog),
                                  story.roles)};
-  for (SpanReadings& chosen : ChooseSpanReadings(story, start_up, by_round))
-    host.spans.push_back(TraceSpan(story, start_up, std::move(chosen), catalog));
+  for (SpanReadings& chosen : ChooseSpanReadings(story, bookends, by_round))
+    host.spans.push_back(TraceSpan(story, bookends, std::move(chosen), catalog));
   std::set<int> ranks;
   for (const uint64_t main : story.roles.mains) {
     if (const auto rank = story.roles.GroupOf(main).rank) ranks.insert(*rank);

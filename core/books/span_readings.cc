@@ -26,19 +26,20 @@ struct Interval {
 
 class Chooser {
  public:
-  Chooser(const Story& story, const StartUp& start_up)
+  Chooser(const Story& story, const Bookends& bookends)
       : story_(story),
-        start_up_(start_up),
+        bookends_(bookends),
         has_copies_(std::ranges::any_of(story.tallies, [](const Tally& tally) { return tally.copied > 0; })) {}
 
   SpanReadings ByTime(WorkingSpan::Part part, double begin) const {
     std::vector<Candidate> candidates;
     for (size_t i = 0; i < story_.tallies.size(); ++i) {
-      if (IsFloor(i) && SecondsOf(i) > begin) candidates.push_back({i, SecondsOf(i)});
+      if (IsFloor(i) && SecondsOf(i) > begin && SecondsOf(i) < bookends_.wind_down_begins())
+        candidates.push_back({i, SecondsOf(i)});
     }
     const double length = candidates.empty() ? 0 : candidates.back().x - candidates[0].x;
     // Readings a moment apart, as at a peak, are not separate evidence.
-    const double width = std::max(length / (kMostLooks - 1), 0.2);
+    const double width = std::max(length / (kMostLooks - 1), 0.08);
     return Finish({.part = part}, Lowest(candidates, [&](double x) { return std::floor((x - begin) / width); }), {});
   }
 
@@ -141,7 +142,7 @@ class Chooser {
       const auto successor = std::ranges::find_if(
           processes, [&](const Process& other) { return other.begin_seconds >= end && is_trainer(other); });
       if (!is_trainer(process) || successor == processes.end()) continue;
-      interval.end = successor->begin_seconds + start_up_.end_seconds();
+      interval.end = successor->begin_seconds + bookends_.start_up_ends();
       const auto first = std::ranges::lower_bound(rounds, successor->begin_seconds, {}, [&](const Boundary& b) {
         return Seconds(b.time_ns, story_.origin_ns);
       });
@@ -171,25 +172,25 @@ class Chooser {
   }
 
   const Story& story_;
-  const StartUp& start_up_;
+  const Bookends& bookends_;
   bool has_copies_;
 };
 
 }  // namespace
 
-bool HasEnoughRounds(const Story& story, const StartUp& start_up) {
+bool HasEnoughRounds(const Story& story, const Bookends& bookends) {
   const std::vector<Boundary>& rounds = story.boundaries.list;
   if (rounds.size() <= kLeastFloors) return false;
   if (story.boundaries.unit == "epoch") return true;
   // Some other count may be that of a bar for loading the data, or for one last evaluation.
   const double covered = Seconds(rounds.back().time_ns, rounds[0].time_ns);
-  const double uncovered = story.seconds() - start_up.end_seconds() - covered;
+  const double uncovered = story.seconds() - bookends.start_up_ends() - covered;
   return uncovered < std::max(2 * covered, 3.0);
 }
 
-std::vector<SpanReadings> ChooseSpanReadings(const Story& story, const StartUp& start_up, bool by_round) {
-  const Chooser chooser(story, start_up);
-  if (!by_round) return {chooser.ByTime(WorkingSpan::kWhole, start_up.end_seconds())};
+std::vector<SpanReadings> ChooseSpanReadings(const Story& story, const Bookends& bookends, bool by_round) {
+  const Chooser chooser(story, bookends);
+  if (!by_round) return {chooser.ByTime(WorkingSpan::kWhole, bookends.start_up_ends())};
   const Rounds rounds = story.boundaries.list;
   std::vector<SpanReadings> spans = {chooser.ByRound(WorkingSpan::kWhole, rounds)};
   if (rounds.size() <= kLeastFloors) return spans;

@@ -1,7 +1,7 @@
 // Chooses the stretches of a story that are judged, and the readings that stand for them.
 #pragma once
 
-#include "core/books/start_up.h"
+#include "core/books/bookends.h"
 #include "core/model/working_span.h"
 
 namespace memcreep {
@@ -13,9 +13,9 @@ struct SpanReadings {
 };
 
 // Whether there are enough rounds, over enough of the run, to be its axis.
-bool HasEnoughRounds(const Story& story, const StartUp& start_up);
+bool HasEnoughRounds(const Story& story, const Bookends& bookends);
 
 // The whole comes first.
-std::vector<SpanReadings> ChooseSpanReadings(const Story& story, const StartUp& start_up, bool by_round);
+std::vector<SpanReadings> ChooseSpanReadings(const Story& story, const Bookends& bookends, bool by_round);
 
 }  // namespace memcreep

@@ -90,7 +90,7 @@ class Tracer {
     }
   }
 
-  void Finish(const StartUp& start_up, StackCatalog& catalog) {
+  void Finish(const Bookends& bookends, StackCatalog& catalog) {
     for (auto& [place, trace] : traces_) {
       if (std::ranges::count(trace.resident, trace.resident[0]) == std::ssize(trace.resident)) continue;
       const auto& [group, key] = place;
@@ -101,7 +101,7 @@ class Tracer {
       const bool has_fixed_size = key.kind == Holding::HEAP || key.kind == Holding::MAPPING;
       if (!has_fixed_size || trace.allocated.back() - trace.resident.back() < kMiB)
         trace.allocated = std::vector<float>();
-      trace.is_import = IsHeldBySites(trace.account) && start_up.IsImport(trace.stack);
+      trace.is_import = IsHeldBySites(trace.account) && bookends.IsImport(trace.stack);
       trace.held = trace.resident.back();
       span_.traces.push_back(std::move(trace));
     }
@@ -121,7 +121,7 @@ class Tracer {
 
 }  // namespace
 
-WorkingSpan TraceSpan(const Story& story, const StartUp& start_up, SpanReadings chosen, StackCatalog& catalog) {
+WorkingSpan TraceSpan(const Story& story, const Bookends& bookends, SpanReadings chosen, StackCatalog& catalog) {
   WorkingSpan span = std::move(chosen.span);
   if (span.looks.empty()) return span;
   Tracer tracer(story, span);
@@ -136,7 +136,7 @@ WorkingSpan TraceSpan(const Story& story, const StartUp& start_up, SpanReadings 
   // Nothing survives its process.
   const bool has_breaks = std::ranges::count(chosen.is_break, true) != 0;
   if (!has_breaks) tracer.TakeAges(replay);
-  tracer.Finish(start_up, catalog);
+  tracer.Finish(bookends, catalog);
   if (has_breaks) MendBreaks(span, chosen.is_break);
   if (span.looks.size() > 1) span.seconds_per_unit = std::max(seconds / (span.looks.back().x - span.looks[0].x), 1e-12);
   return span;

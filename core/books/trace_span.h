@@ -5,6 +5,6 @@
 
 namespace memcreep {
 
-WorkingSpan TraceSpan(const Story& story, const StartUp& start_up, SpanReadings chosen, StackCatalog& catalog);
+WorkingSpan TraceSpan(const Story& story, const Bookends& bookends, SpanReadings chosen, StackCatalog& catalog);
 
 }  // namespace memcreep

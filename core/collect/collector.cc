@@ -157,8 +157,12 @@ void Collector::ReadAtRound(bool is_epoch, int64_t number) {
 
 // Without forked workers nothing is copied, and the cheap figures give a verdict its totals.
 Schedule::Purpose Collector::PurposeOfFloor(Schedule::Purpose purpose) {
-  const auto is_forked = [](const Member& member) { return member.counts() && member.process.forked(); };
-  return std::ranges::any_of(tree_.members(), is_forked) ? purpose : Schedule::kEssential;
+  return HasForkedWorkers() ? purpose : Schedule::kEssential;
+}
+
+bool Collector::HasForkedWorkers() {
+  return std::ranges::any_of(tree_.members(),
+                             [](const Member& member) { return member.counts() && member.process.forked(); });
 }
 
 // Until a job shows its rounds, these walks are its only floors.
@@ -229,6 +233,7 @@ void Collector::Tick() {
   Write();
   ticks_.Add(tick, gauge, age, record_);
 
+  if (HasForkedWorkers()) schedule_.NoteWorkers(age);
   if (IsMarkedlyAbove(reader_.Gauge(), highest_gauge_) && schedule_.SinceLastWalk(age) >= 500ms) {
     ReadInDetail(Reading::HIGH, Schedule::kHigh);
   } else if (age >= next_detail_age_) {
@@ -255,7 +260,8 @@ void Collector::ReadInDetail(Reading::Cause cause, std::optional<Schedule::Purpo
   if (schedule_.IsCensusDue(Age())) reader_.TakeCensus(time, *reading);
   Keep(std::move(*reading), cause, time);
   highest_gauge_ = std::max(highest_gauge_, reader_.Gauge());
-  if (cause == Reading::PERIODIC) next_detail_age_ = Age() + Schedule::DetailInterval(Age());
+  if (cause == Reading::PERIODIC)
+    next_detail_age_ = time - started_ + Schedule::DetailInterval(Age()) - 20ms;  // It falls on a tick.
 }
 
 // Holdings are differences from the reading before, so the readings' times must keep the journal's order.

@@ -39,6 +39,7 @@ class Collector {
   void ServeWaiting(const std::vector<PendingMark>& waiting);
   void ReadAtRound(bool is_epoch, int64_t number);
   bool IsWorthReading(const PendingMark& pending);
+  bool HasForkedWorkers();
   Schedule::Purpose PurposeOfPeriodicWalk();
   Schedule::Purpose PurposeOfFloor(Schedule::Purpose purpose);
   Schedule::Purpose NextBoundary() { return PurposeOfFloor(schedule_.NextBoundary()); }

@@ -19,7 +19,7 @@ class Schedule {
   static Duration KeptTickInterval(Duration age) { return std::clamp<Duration>(age / 200, 100ms, 1min); }
 
   // The ledgers are read this often, so that a job with no epochs can be judged on time slices.
-  static Duration DetailInterval(Duration age) { return std::clamp<Duration>(age / 40, 250ms, 10min); }
+  static Duration DetailInterval(Duration age) { return std::clamp<Duration>(age / 40, 100ms, 10min); }
 
   // Page walks cost milliseconds and stall the job's mmap calls, so they are paid for from budgets of CPU time:
   // 0.4% for floors and all-time highs, and 0.1% for the rest. One may be overdrawn once, and is then repaid.
@@ -54,13 +54,19 @@ class Schedule {
   }
 
   Duration SinceLastWalk(Duration age) const { return age - last_walk_; }
-  bool IsPeriodicWalkDue(Duration age) const { return SinceLastWalk(age) >= std::clamp<Duration>(age / 8, 1s, 10min); }
+  // Only walks show what forked workers copy, so they come faster while those are new.
+  void NoteWorkers(Duration age) { first_workers_ = std::min(first_workers_, age); }
+  bool IsPeriodicWalkDue(Duration age) const {
+    const Duration usual = std::clamp<Duration>(age / 8, 1s, 10min);
+    if (HasRounds() || age < first_workers_) return SinceLastWalk(age) >= usual;
+    return SinceLastWalk(age) >= std::clamp<Duration>((age - first_workers_) / 4, 200ms, usual);
+  }
 
  private:
   std::array<Duration, 4> spent_{};
   int64_t boundaries_ = 0, needed_boundary_ = 0;
   int64_t readings_ = 0, census_reading_ = 0;
-  Duration last_walk_{}, census_age_{};
+  Duration last_walk_{}, census_age_{}, first_workers_ = Duration::max();
 };
 
 }  // namespace memcreep

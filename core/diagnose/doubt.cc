@@ -48,7 +48,8 @@ std::string LongerSentence(const Books& books, double seconds) {
   if (span.axis == WorkingSpan::kSeconds)
     return StrCat(". Run it for about ", FormatDuration(std::ceil(seconds)), " longer");
   const double rounds = std::ceil(seconds / span.seconds_per_unit - 1e-6);
-  return StrCat(". Run it for about ", FormatCount(rounds), " more ", books.epoch_unit, rounds > 1 ? "s" : "");
+  return StrCat(". Run it for about ", FormatCount(rounds), " more ",
+                rounds > 1 ? Plural(books.epoch_unit) : books.epoch_unit);
 }
 
 }  // namespace

@@ -66,10 +66,11 @@ class GrowthDoctor {
 
   bool WereCopiesUnseen() const {
     if (evidence_.has_enough_walks() || copies_.size() < 2) return false;
-    const Point& before = copies_.end()[-2];
     const Point& last = copies_.back();
+    const double length = std::max(last.x - copies_.end()[-2].x, evidence_.length() / 6);
+    const double gain = last.y - LevelAt(copies_, last.x - length);
     return last.y == std::ranges::max(copies_, {}, &Point::y).y &&
-           (last.y - before.y) / (last.x - before.x) * evidence_.length() >= 2 * evidence_.least_gain();
+           gain / length * evidence_.length() >= 2 * evidence_.least_gain() && gain >= evidence_.least_gain() / 2;
   }
 
   // The total's, unless it is too uneven to show what its growing parts do.

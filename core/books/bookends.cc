@@ -1,4 +1,4 @@
-#include "core/books/start_up.h"
+#include "core/books/bookends.h"
 
 namespace memcreep {
 namespace {
@@ -6,14 +6,14 @@ namespace {
 // Imports go on for as long as they have taken this share of the job's time so far. A lazy one comes after that.
 constexpr double kLeastShareOfImports = 0.4;
 
-// A stack in an import came to hold more than ever.
+// A stack came to hold more than ever.
 struct Gain {
   size_t reading;
   StackIndex stack;
   uint64_t bytes;
 };
 
-std::vector<Gain> GainsInImports(const Story& story, StackCatalog& catalog) {
+std::vector<Gain> GainsOf(const Story& story, StackCatalog& catalog) {
   std::vector<Gain> gains;
   absl::flat_hash_map<uint64_t, uint64_t> most;
   for (size_t i = 0; i < story.tallies.size(); ++i) {
@@ -25,8 +25,7 @@ std::vector<Gain> GainsInImports(const Story& story, StackCatalog& catalog) {
         uint64_t& before = most[holding.stack()];
         if (holding.bytes() <= before) continue;
         const uint64_t bytes = holding.bytes() - std::exchange(before, holding.bytes());
-        const StackIndex stack = catalog.Stack(holding.stack());
-        if (catalog.so_far().stacks[stack].import) gains.push_back({i, stack, std::min<uint64_t>(bytes, 1 << 30)});
+        gains.push_back({i, catalog.Stack(holding.stack()), std::min<uint64_t>(bytes, 1 << 30)});
       }
     }
   }
@@ -42,6 +41,7 @@ absl::flat_hash_set<std::string> UnfinishedImports(const Story& story, const std
   };
   absl::flat_hash_map<std::string, Activity> modules;
   for (const Gain& gain : gains) {
+    if (!catalog.stacks[gain.stack].import) continue;
     const Frame& module = catalog.frames[*catalog.stacks[gain.stack].import];
     const int64_t time_ns = story.tallies[gain.reading].time_ns;
     if (module.function == "<module>")
@@ -60,10 +60,29 @@ absl::flat_hash_set<std::string> UnfinishedImports(const Story& story, const std
   return unfinished;
 }
 
+// A profiler or a writer can do a great deal as its `with` block ends, after the loop inside it.
+double WindDown(const Story& story, const std::vector<Gain>& gains, double begin, const Catalog& catalog) {
+  const auto seconds_of = [&](const Gain& gain) {
+    return Seconds(story.tallies[gain.reading].time_ns, story.origin_ns);
+  };
+  double found = INFINITY;
+  uint64_t leaving = 0;
+  uint64_t other = 0;
+  for (auto gain = gains.rbegin(); gain != gains.rend() && seconds_of(*gain) > begin; ++gain) {
+    const bool is_leaving = std::ranges::any_of(catalog.stacks[gain->stack].frames, [&](FrameIndex index) {
+      return catalog.frames[index].is_python && catalog.frames[index].function.ends_with("__exit__");
+    });
+    (is_leaving ? leaving : other) += gain->bytes;
+    if (is_leaving && leaving >= std::max<uint64_t>(8 * kMiB, 10 * other)) found = seconds_of(*gain);
+  }
+  // One that is left at every step is part of the loop.
+  return found - begin > (story.seconds() - begin) / 8 ? found : INFINITY;
+}
+
 }  // namespace
 
-StartUp::StartUp(const Story& story, StackCatalog& catalog) : catalog_(catalog.so_far()) {
-  const std::vector<Gain> gains = GainsInImports(story, catalog);
+Bookends::Bookends(const Story& story, StackCatalog& catalog) : catalog_(catalog.so_far()) {
+  const std::vector<Gain> gains = GainsOf(story, catalog);
   unfinished_ = UnfinishedImports(story, gains, catalog_);
   std::vector<uint64_t> imported(story.tallies.size());
   for (const Gain& gain : gains) imported[gain.reading] += IsImport(gain.stack) ? gain.bytes : 0;
@@ -76,13 +95,14 @@ StartUp::StartUp(const Story& story, StackCatalog& catalog) : catalog_(catalog.s
     // The first reading is of a process that has hardly begun.
     if (!before || imported[i] >= kMiB) {
       importing += now - before.value_or(0);
-      if (!before || importing >= kLeastShareOfImports * now) end_seconds_ = now;
+      if (!before || importing >= kLeastShareOfImports * now) start_up_ends_ = now;
     }
     before = now;
   }
+  if (!story.host->running) wind_down_begins_ = WindDown(story, gains, start_up_ends_, catalog_);
 }
 
-bool StartUp::IsImport(StackIndex stack) const {
+bool Bookends::IsImport(StackIndex stack) const {
   const std::optional<FrameIndex> module = catalog_.stacks[stack].import;
   return module && !unfinished_.contains(catalog_.frames[*module].file);
 }
