@@ -34,6 +34,13 @@ std::vector<Marks> RisingRuns(Marks marks) {
 // A bar's last redraw, "500/500", opens no round.
 bool ClosesBar(const Mark& mark) { return mark.form() == Mark::BAR && mark.number() == mark.planned(); }
 
+// It is shown unescaped, and a recording may come from anywhere.
+std::string UnitOf(const Mark& mark) {
+  const std::string& unit = mark.unit();
+  if (unit.empty()) return "epoch";
+  return unit.size() <= 32 && std::ranges::all_of(unit, [](char c) { return c >= 'a' && c <= 'z'; }) ? unit : "round";
+}
+
 void Describe(RoundSequence& sequence, const ProcessSizes& sizes) {
   std::vector<const Mark*>& marks = sequence.marks;
   sequence.was_buffered =
@@ -41,7 +48,7 @@ void Describe(RoundSequence& sequence, const ProcessSizes& sizes) {
         return a->kind() == Mark::LOG && a->ledger() == b->ledger() && a->write() == b->write() && a->write() != 0;
       }) != marks.end();
   // A bar's first drawing may not show its unit yet.
-  sequence.unit = marks.back()->unit().empty() ? "epoch" : marks.back()->unit();
+  sequence.unit = UnitOf(*marks.back());
   sequence.is_data = sequence.first().origin() == Mark::DATA;
   const auto size = sizes.find(sequence.first().process());
   sequence.size_class = static_cast<int>(std::bit_width(size != sizes.end() ? size->second : 0));

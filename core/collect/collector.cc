@@ -149,8 +149,8 @@ void Collector::ReadAtRound(bool is_epoch, int64_t number) {
   } else if (schedule_.SinceLastWalk(Age()) < std::clamp<Duration>(Age() / 12, 50ms, 10min)) {
     ReadInDetail(Reading::BOUNDARY, std::nullopt);
   } else {
-    // Steps must not use up the walks that epochs need.
-    ReadInDetail(Reading::BOUNDARY, walked_epoch_ ? Schedule::kOptional : NextBoundary());
+    // These take the place of periodic walks, and leave those that epochs need.
+    ReadInDetail(Reading::BOUNDARY, PurposeOfPeriodicWalk());
     walked_worker_exit_ = walked_worker_exit_ && walked_epoch_;
   }
 }

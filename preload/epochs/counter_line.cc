@@ -154,7 +154,8 @@ std::optional<Sighting> AsCounter(const Place& place) {
   if (const std::string_view unit = KnownUnit(stem); !unit.empty()) return named(Form::kKnownWord, unit);
   // In "after 20 steps" the word follows. In "loss 3 steps 20" it belongs to the next number.
   const std::string_view then = Skip(After(rest, 1 + next.size()), " :=|");
-  const bool describes = !next.empty() && (then.empty() || !IsDigit(then[0]));
+  const bool describes =
+      !next.empty() && (then.empty() || !IsDigit(then[0]) || Skip(then, "0123456789").starts_with('.'));
   if (describes && Singular(next) != next && !KnownUnit(Singular(next)).empty())
     return named(Form::kKnownWord, KnownUnit(Singular(next)));
   if (IsPassing(stem) || (total && IsAmong(stem, {"info", "debug"}))) return AsBareNumber(place);

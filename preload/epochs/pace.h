@@ -25,8 +25,8 @@ class Pace {
 
   bool Admit(uint64_t age_ns, Allowance allowance) {
     const uint64_t since = age_ns - std::min(age_ns, last_ns_);
-    has_skipped_ =
-        kept_ >= allowance.at_any_speed && since < Gap(age_ns) && (has_skipped_ || since < kept_ * allowance.slower_ns);
+    has_skipped_ = kept_ >= allowance.at_any_speed && since < Gap(age_ns) &&
+                   (has_skipped_ || kept_ >= kMostInARow || since < kept_ * allowance.slower_ns);
     if (has_skipped_) return false;
     ++kept_;
     last_ns_ = age_ns;
@@ -37,6 +37,8 @@ class Pace {
   void Resume(uint64_t age_ns) { last_ns_ = age_ns; }
 
  private:
+  static constexpr uint32_t kMostInARow = 5000;
+
   uint64_t last_ns_ = 0;
   uint32_t kept_ = 0;
   bool has_skipped_ = false;

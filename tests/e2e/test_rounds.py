@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -31,7 +32,7 @@ def assert_rounds(result, numbers, unit="epoch"):
     assert numbers_of(result) == list(numbers)
     # Each has the time at which the job wrote the line, so it holds the block that came after that.
     floors = [epoch["floor"]["total"] for epoch in result["epochs"][1:-1]]
-    assert [(b - a) / MIB for a, b in zip(floors, floors[1:])] == pytest.approx([4] * (len(floors) - 1), abs=1)
+    assert [(b - a) / MIB for a, b in pairwise(floors)] == pytest.approx([4] * (len(floors) - 1), abs=1)
 
 
 TO_A_FILE = 'logging.basicConfig(filename="train.log", level="INFO", format="%(asctime)s %(levelname)s %(message)s")'
