@@ -69,7 +69,11 @@ def test_replaced_python_allocators(options, env):
 def test_the_scripts_own_options_are_not_pythons():
     lines = doctor(PYTHON, "-m", "train", "-u", "-X", "dev")
     assert lines["python"][0] == "ok"
-    assert "--unbuffered" in lines["epochs"][1]
+
+
+def test_whether_a_buffered_log_will_be_read():
+    assert doctor(PYTHON, "train.py")["epochs"][0] == "ok"
+    assert "--unbuffered" in doctor(executable("#!/bin/sh\n", "pypy3"))["epochs"][1]
 
 
 def test_a_python_that_fails_or_shows_no_frames():

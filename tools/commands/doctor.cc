@@ -48,38 +48,24 @@ Remarks RunTrial(const Words& command) {
   return remarks;
 }
 
-// The options that a Python's own command line starts with, as far as they matter here.
-struct PythonOptions {
-  bool unbuffered = !ledger::Variable("PYTHONUNBUFFERED").empty();
-  bool development = false;
-};
-
-PythonOptions ReadPythonOptions(const Words& command) {
-  PythonOptions options;
+// Whether a Python's own options include -X dev.
+bool IsInDevelopmentMode(const Words& command) {
   for (size_t i = 1; i < command.size() && command[i].starts_with('-'); ++i) {
     const std::string& word = command[i];
     const size_t valued = word.find_first_of("cmWX");
-    options.unbuffered |= word.find('u') < valued;
     if (valued == std::string::npos) continue;
     if (word[valued] == 'c' || word[valued] == 'm') break;
     const std::string value =
         valued + 1 == word.size() && i + 1 < command.size() ? command[++i] : word.substr(valued + 1);
-    options.development |= word[valued] == 'X' && value == "dev";
+    if (word[valued] == 'X' && value == "dev") return true;
   }
-  return options;
+  return false;
 }
 
 Remarks ExaminePython(const Words& command) {
-  const PythonOptions options = ReadPythonOptions(command);
   Words trial = {command[0], "-S", "-c", kPythonTrial};
-  if (options.development) trial.insert(trial.begin() + 1, "-Xdev");
-  Remarks remarks = RunTrial(trial);
-  remarks.push_back(options.unbuffered
-                        ? Remark{kSeen, "epochs", "Python's output is unbuffered, so its log shows when epochs begin."}
-                        : Remark{kFact, "epochs",
-                                 "Python buffers a redirected log, which hides when epochs begin. Then use "
-                                 "--unbuffered, or mark them."});
-  return remarks;
+  if (IsInDevelopmentMode(command)) trial.insert(trial.begin() + 1, "-Xdev");
+  return RunTrial(trial);
 }
 
 // The job itself is never started: only a Python, for a trial of its own, or else the shell.

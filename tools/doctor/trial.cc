@@ -27,6 +27,13 @@ Remark ExaminePythonTrial(const Recording& trial, uint32_t troubles, const std::
   return {kSeen, "python", "The lines and small objects of " + python + " are seen."};
 }
 
+Remark ExamineHearing(const Recording& trial) {
+  if (std::ranges::any_of(trial.hosts, [](const auto& entry) { return !entry.second.marks.empty(); }))
+    return {kSeen, "epochs", "What this Python prints or logs is read as it is written."};
+  return {kPartly, "epochs",
+          "This Python's log is read only when it is flushed. Use --unbuffered, or mark the epochs."};
+}
+
 }  // namespace
 
 Remarks ExamineLibraries(const std::string& listing) {
@@ -66,7 +73,8 @@ Remarks ExamineTrial(const Recording& trial, const std::string& python) {
                          : Remark{kPartly, "trial",
                                   "A trial job was sampled, but no collector ran, so workers and pages are missed."}};
   if (!allocator.empty()) remarks.push_back({kFact, "allocator", "The job stays on " + allocator + "."});
-  if (!python.empty()) remarks.push_back(ExaminePythonTrial(trial, troubles, python));
+  if (!python.empty())
+    remarks.insert(remarks.end(), {ExaminePythonTrial(trial, troubles, python), ExamineHearing(trial)});
   return remarks;
 }
 

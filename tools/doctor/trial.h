@@ -6,8 +6,10 @@
 
 namespace memcreep {
 
-// For `python -c`. It ends without freeing, so that its block's stack is in the recording.
-inline constexpr const char* kPythonTrial = "import posix; kept = b'x' * (64 << 20); posix._exit(0)";
+// For `python -c`. It ends without freeing or flushing, so that its block's stack is in the recording, and its line
+// is only if it was heard as it was written.
+inline constexpr const char* kPythonTrial =
+    "import posix; log = open('/dev/null', 'w'); log.write('epoch 1\\n'); kept = b'x' * (64 << 20); posix._exit(0)";
 
 // For `python -c`, with a file's name as its argument. Lists there the libraries that are known to bring an allocator,
 // and loads none of them.
