@@ -12,9 +12,9 @@ Change ChangeBeyond(double before, double now, double margin) {
   return now > before + margin ? Change::kMore : now < before - margin ? Change::kLess : Change::kSame;
 }
 
-// Per epoch where both runs have epochs, since a faster machine leaks more per second.
-Change ChangeOfRate(const Growth& before, const Growth& now) {
-  const bool by_epoch = before.bytes_per_epoch && now.bytes_per_epoch;
+// Per round where both runs count the same thing, since a faster machine leaks more per second.
+Change ChangeOfRate(const Growth& before, const Growth& now, bool count_alike) {
+  const bool by_epoch = count_alike && before.bytes_per_epoch && now.bytes_per_epoch;
   const auto rate = by_epoch ? &Growth::bytes_per_epoch : &Growth::bytes_per_second;
   const auto error = by_epoch ? &Growth::error_bytes : &Growth::error_bytes_per_second;
   if (!(before.*rate) || !(now.*rate)) return Change::kUnknown;
@@ -63,15 +63,16 @@ std::vector<SiteComparison> ChangesAtPeak(const Digest& before, const Digest& no
 }  // namespace
 
 Comparison Compare(Digest before, Digest now) {
+  const bool count_alike = before.unit == now.unit || (before.counts_epochs && now.counts_epochs);
   Comparison comparison{.growing = PairUp(before.growing, now.growing)};
   for (SiteComparison& pair : comparison.growing) {
-    if (pair.before && pair.now) pair.change = ChangeOfRate(pair.before->growth, pair.now->growth);
+    if (pair.before && pair.now) pair.change = ChangeOfRate(pair.before->growth, pair.now->growth, count_alike);
   }
   if (before.verdict == Verdict::kInconclusive || now.verdict == Verdict::kInconclusive) {
     comparison.growth = Change::kUnknown;
     for (SiteComparison& pair : comparison.growing) pair.change = Change::kUnknown;
   } else if (before.verdict == Verdict::kGrowing || now.verdict == Verdict::kGrowing) {
-    comparison.growth = ChangeOfRate(before.growth, now.growth);
+    comparison.growth = ChangeOfRate(before.growth, now.growth, count_alike);
   }
   if (before.peak && now.peak) {
     comparison.held = ChangesAtPeak(before, now);

@@ -21,7 +21,9 @@ Digest DigestOf(const Report& report) {
       .verdict = report.diagnosis.verdict,
       .growth = report.diagnosis.growth,
       .ended_well = report.ending.kind == EndingKind::kExited && report.ending.status == 0 && !report.is_damaged,
-      .epochs = report.epoch_source == EpochSource::kTime ? 0 : report.epochs.size(),
+      .unit = report.epoch_source == EpochSource::kTime ? "" : report.unit(),
+      .counts_epochs = report.counts_epochs(),
+      .epochs = report.counts_epochs() ? report.epochs.size() : 0,
       .sample_bytes = static_cast<int64_t>(report.sample_bytes & INT64_MAX)};
   for (const Finding& finding : report.diagnosis.findings) {
     if (!finding.is_growing) continue;

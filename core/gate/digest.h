@@ -19,7 +19,9 @@ struct Digest {
   Verdict verdict = Verdict::kInconclusive;
   Growth growth;
   bool ended_well = false;  // It exited with status 0, and the recording is whole.
-  size_t epochs = 0;        // 0 with time slices.
+  std::string unit;         // What its rates are per. Empty with time slices.
+  bool counts_epochs = false;
+  size_t epochs = 0;  // 0 unless it counts them.
   int64_t sample_bytes = 0;
   std::optional<Accounts> peak;
   std::vector<DigestEntry> growing;  // In the order of the report's findings.

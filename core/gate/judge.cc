@@ -14,6 +14,8 @@ namespace {
 using absl::StrCat;
 
 constexpr double kHourSeconds = 3600;
+constexpr std::array<std::string_view, 7> kUnitsOfLimits = {"epoch", "step",  "iteration", "episode",
+                                                            "batch", "round", "hour"};
 
 struct MeasuredRate {
   double bytes = 0, error = 0;
@@ -36,8 +38,8 @@ MeasuredRate JobRate(const Diagnosis& diagnosis, bool per_hour) {
   return diagnosis.verdict == Verdict::kGrowing && sites_say_more ? sites : total;
 }
 
-std::string RateWords(MeasuredRate rate, bool per_hour) {
-  return FormatBytesWithError(rate.bytes, rate.error) + (per_hour ? " per hour" : " per epoch");
+std::string RateWords(MeasuredRate rate, bool per_hour, const Report& report) {
+  return StrCat(FormatBytesWithError(rate.bytes, rate.error), " per ", per_hour ? "hour" : report.unit());
 }
 
 std::string SizeWords(int64_t bytes) { return FormatBytes(static_cast<double>(bytes)); }
@@ -79,29 +81,41 @@ Criterion JudgeEvidence(const Report& report) {
 Criterion JudgeVerdict(const Report& report) {
   if (report.diagnosis.verdict == Verdict::kInconclusive) return NoVerdict("growth", report);
   const bool per_hour = report.epoch_source == EpochSource::kTime;
-  const std::string rate = RateWords(JobRate(report.diagnosis, per_hour), per_hour);
+  const std::string rate = RateWords(JobRate(report.diagnosis, per_hour), per_hour, report);
   if (report.diagnosis.verdict == Verdict::kHealthy) return {"growth", Outcome::kPass, StrCat("No leak: ", rate, ".")};
   return {"growth", Outcome::kFail, StrCat("Memory grows by ", rate, "."), GrowingFindings(report)};
 }
 
-Criterion JudgeMaxGrowth(const Report& report, GrowthLimit limit) {
+// Empty if the job's growth can be told in `unit`. A limit for an epoch would let almost any step through.
+std::string MismatchOfUnits(const Report& report, const std::string& unit) {
+  if (unit == "hour") return "";
+  if (report.epoch_source == EpochSource::kTime) {
+    return StrCat("The limit is per ", unit, ", and the job showed too few ", Plural(unit),
+                  ". Mark them, or write the limit as SIZE/h.");
+  }
+  if (unit == "round" || unit == report.unit() || (unit == "epoch" && report.counts_epochs())) return "";
+  const bool can_be_named = std::ranges::count(kUnitsOfLimits, report.unit()) != 0;
+  return StrCat("The limit is per ", unit, ", and the job is counted in ", Plural(report.unit()), ". Write it as SIZE/",
+                can_be_named ? report.unit() : "round", " or SIZE/h.");
+}
+
+Criterion JudgeMaxGrowth(const Report& report, const GrowthLimit& limit) {
   const Diagnosis& diagnosis = report.diagnosis;
   if (diagnosis.verdict == Verdict::kInconclusive) return NoVerdict("max-growth", report);
-  if (!limit.is_per_hour && report.epoch_source == EpochSource::kTime) {
-    return {"max-growth", Outcome::kInconclusive,
-            "The limit is per epoch, and the job showed too few epochs. Mark them, or write the limit as SIZE/h."};
-  }
-  const MeasuredRate rate = JobRate(diagnosis, limit.is_per_hour);
+  if (const std::string mismatch = MismatchOfUnits(report, limit.unit); !mismatch.empty())
+    return {"max-growth", Outcome::kInconclusive, mismatch};
+  const bool per_hour = limit.unit == "hour";
+  const MeasuredRate rate = JobRate(diagnosis, per_hour);
   const auto allowed = static_cast<double>(limit.bytes);
   const auto ruled = [&](Outcome outcome, const char* relation, const char* more = "") {
     return Criterion{"max-growth", outcome,
-                     StrCat("Growth is ", RateWords(rate, limit.is_per_hour), ", ", relation, " the limit of ",
+                     StrCat("Growth is ", RateWords(rate, per_hour, report), ", ", relation, " the limit of ",
                             SizeWords(limit.bytes), ".", more),
                      outcome == Outcome::kPass ? std::vector<size_t>() : GrowingFindings(report)};
   };
   if (diagnosis.verdict == Verdict::kGrowing) {
     if (rate.bytes > allowed) return ruled(Outcome::kFail, "over");
-    if (rate.bytes + rate.error > allowed) return ruled(Outcome::kInconclusive, "too close to", " Run more epochs.");
+    if (rate.bytes + rate.error > allowed) return ruled(Outcome::kInconclusive, "too close to", " Run it for longer.");
     return ruled(Outcome::kPass, "within");
   }
   // A healthy job can still break a limit that is finer than the verdict, but only by a steady rise.
@@ -119,8 +133,8 @@ Criterion JudgeMaxPeak(const Report& report, int64_t limit) {
   const bool is_over = report.peak->total() > limit;
   return {"max-peak", is_over ? Outcome::kFail : Outcome::kPass,
           StrCat("The peak was ", SizeWords(report.peak->total()),
-                 report.peak_epoch ? StrCat(" in epoch ", *report.peak_epoch) : "", is_over ? ", over" : ", within",
-                 " the limit of ", SizeWords(limit), ".")};
+                 report.peak_epoch ? StrCat(" in ", report.unit(), " ", *report.peak_epoch) : "",
+                 is_over ? ", over" : ", within", " the limit of ", SizeWords(limit), ".")};
 }
 
 Criterion JudgeSitesAgainst(const Report& report, const Comparison& comparison) {
@@ -177,10 +191,10 @@ std::optional<GrowthLimit> ParseGrowthLimit(std::string_view text) {
   for (const char c : slash == std::string_view::npos ? "epoch" : text.substr(slash + 1)) {
     if (c != ' ') unit += ledger::Lower(c);
   }
-  const bool is_per_hour = unit == "h" || unit == "hr" || unit == "hour";
+  if (unit == "h" || unit == "hr") unit = "hour";
   const std::optional<uint64_t> bytes = ledger::ParseSize(text.substr(0, slash));
-  if (!bytes || (!is_per_hour && unit != "epoch")) return std::nullopt;
-  return GrowthLimit{static_cast<int64_t>(*bytes), is_per_hour};
+  if (!bytes || std::ranges::count(kUnitsOfLimits, unit) == 0) return std::nullopt;
+  return GrowthLimit{static_cast<int64_t>(*bytes), unit};
 }
 
 Ruling Judge(Report report, const Rules& rules) {

@@ -8,10 +8,10 @@ namespace memcreep {
 
 struct GrowthLimit {
   int64_t bytes = 0;
-  bool is_per_hour = false;  // Otherwise per epoch.
+  std::string unit = "epoch";  // Or "hour", or what a job counts. "round" stands for whichever that is.
 };
 
-// "8MiB", "8MiB/epoch" or "1GB/h".
+// "8MiB", "8MiB/epoch", "4KiB/step" or "1GB/h".
 std::optional<GrowthLimit> ParseGrowthLimit(std::string_view text);
 
 // With none of the first three, the rule is that the job must not grow.

@@ -12,7 +12,9 @@
 namespace memcreep {
 namespace {
 
-std::string UnitOfRun(const Report& report) { return report.epoch_source == EpochSource::kTime ? "slice" : "epoch"; }
+std::string UnitOfRun(const Report& report) {
+  return report.epoch_source == EpochSource::kTime ? "slice" : report.unit();
+}
 
 Checkpoint EndOfEpoch(const Report& report, const Epoch& epoch) {
   std::string name = absl::StrCat(UnitOfRun(report), " ", epoch.number);
@@ -24,7 +26,7 @@ Checkpoint EndOfEpoch(const Report& report, const Epoch& epoch) {
 
 Checkpoint StartOfRun(const Report& report) {
   if (!report.opening) return {};
-  return {"the start of the first epoch", &*report.opening};
+  return {"the start of the first " + UnitOfRun(report), &*report.opening};
 }
 
 // The last floor of the epochs before `epoch`.
@@ -38,7 +40,8 @@ Checkpoint FloorBefore(const Report& report, const Epoch* epoch) {
 Period RiseToPeak(const Report& report) {
   if (!report.peak) return {};
   const Checkpoint peak{
-      absl::StrCat("the peak", report.peak_epoch ? absl::StrCat(" in epoch ", *report.peak_epoch) : ""), &*report.peak};
+      absl::StrCat("the peak", report.peak_epoch ? absl::StrCat(" in ", report.unit(), " ", *report.peak_epoch) : ""),
+      &*report.peak};
   const auto epoch =
       std::ranges::find(report.epochs, report.peak->total(), [](const Epoch& e) { return e.peak.total(); });
   return {epoch != report.epochs.end() ? FloorBefore(report, &*epoch) : Checkpoint{}, peak};
@@ -54,11 +57,11 @@ absl::StatusOr<const Epoch*> FindEpoch(const Report& report, const std::string& 
   const auto found = std::ranges::find(report.epochs.rbegin(), report.epochs.rend(), number, &Epoch::number);
   if (found != report.epochs.rend()) return &*found;
   const std::string unit = UnitOfRun(report);
-  return absl::NotFoundError(absl::StrCat("the recording has no ", unit, " ", number, ".",
-                                          report.epochs.empty()
-                                              ? ""
-                                              : absl::StrCat(" Its ", unit, "s run from ", report.epochs.front().number,
-                                                             " to ", report.epochs.back().number, ".")));
+  return absl::NotFoundError(absl::StrCat(
+      "the recording has no ", unit, " ", number, ".",
+      report.epochs.empty() ? ""
+                            : absl::StrCat(" Its ", Plural(unit), " run from ", report.epochs.front().number, " to ",
+                                           report.epochs.back().number, ".")));
 }
 
 }  // namespace

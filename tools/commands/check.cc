@@ -30,8 +30,9 @@ absl::StatusOr<Rules> ReadRules(const CheckOptions& options) {
   if (options.max_growth != kNotGiven) {
     rules.max_growth = ParseGrowthLimit(options.max_growth);
     if (!rules.max_growth) {
-      return absl::InvalidArgumentError("--max-growth: '" + options.max_growth +
-                                        "' is not a size per epoch such as 8MiB, or per hour such as 1GB/h");
+      return absl::InvalidArgumentError(
+          "--max-growth: '" + options.max_growth +
+          "' is not a size per epoch such as 8MiB, per step such as 4KiB/step, or per hour such as 1GB/h");
     }
   }
   if (options.baseline.empty() || options.suppressions.empty()) {
@@ -106,8 +107,7 @@ int Check(const CheckOptions& options) {
 Action DefineCheck(Flags& flags) {
   auto options = std::make_shared<CheckOptions>();
   flags.Texts("DIR", options->directories, "The recording to judge. Or give a command after --");
-  flags.Text("--max-growth", "SIZE", options->max_growth,
-             "Fail above this much per epoch, or per hour if written SIZE/h");
+  flags.Text("--max-growth", "SIZE", options->max_growth, "Fail above this much per epoch, or as SIZE/step or SIZE/h");
   flags.Size("--max-peak", options->max_peak, "Fail if all processes together ever hold more");
   flags.Text("--baseline", "FILE", options->baseline,
              "A JSON report of an earlier run. Fail on a new or faster-growing site, or a higher peak");
@@ -119,7 +119,7 @@ Action DefineCheck(Flags& flags) {
              "Where a command is recorded (default: ./memcreep-DATE-PID)");
   flags.Size("--sample-bytes", options->launch.sample_bytes, "Mean bytes between a command's samples (default: 64KiB)");
   flags.Text("--epoch-word", "WORD", options->launch.epoch_word,
-             "The word before the epoch's number in a command's log (default: epoch)");
+             "Count only the number after this word in a command's log, as its epochs");
   flags.Job(options->launch.command, true);
   flags.Footer(
       "With no limit and no baseline, it fails if the job grows.\n"

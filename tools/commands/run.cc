@@ -56,15 +56,14 @@ Action DefineRun(Flags& flags) {
   flags.Size("--sample-bytes", options->sample_bytes,
              "Mean bytes between samples; 1 records everything (default: 512KiB)");
   flags.Text("--epoch-word", "WORD", options->epoch_word,
-             "The word before the epoch's number in the log (default: epoch)");
-  flags.Switch("--unbuffered", options->unbuffered,
-               "Set PYTHONUNBUFFERED, so that a redirected log still shows when epochs begin");
+             "Count only the number after this word in the log (default: whatever it counts)");
+  flags.Switch("--unbuffered", options->unbuffered, "Set PYTHONUNBUFFERED for the job");
   flags.Choice("--allocator", {"mimalloc"}, options->allocator, "Run the job on this allocator");
   flags.Size("--limit", options->limit_bytes, "Warn and forecast against this limit instead of the job's own");
   flags.Job(options->command, false);
   flags.Footer(
       "The job's command follows the options.\n\nExamples:\n  memcreep run -- python train.py --epochs 20\n  memcreep "
-      "run -o runs/baseline --epoch-word step -- ./trainer");
+      "run -o runs/baseline -- ./trainer");
   return [options] { return Run(*options); };
 }
 

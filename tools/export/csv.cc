@@ -24,7 +24,9 @@ std::string CsvRow(const Epoch& epoch, const char* kind, const Balance& balance)
 }  // namespace
 
 std::string ExportCsv(const Report& report) {
-  std::string text = report.epoch_source == EpochSource::kTime ? "slice" : "epoch";
+  std::string text = report.epoch_source == EpochSource::kTime ? "slice"
+                     : report.counts_epochs()                  ? "epoch"
+                                                               : report.unit();
   text += ",kind,seconds,total";
   for (const AccountFacts& account : kAccounts) text.append(",").append(account.name);
   text += ",phase\n";

@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
+#include "core/model/units.h"
 #include "tools/export/formats.h"
 #include "tools/render/json.h"
 #include "tools/render/phrases.h"
@@ -51,8 +52,8 @@ class TraceWriter {
 
 void TraceEpochs(const Report& report, TraceWriter& trace) {
   const TraceTrack job = trace.AddGroup("job: " + report.command);
-  const std::string unit = report.epoch_source == EpochSource::kTime ? "slice" : "epoch";
-  const TraceTrack epochs = trace.AddRow(job, unit + "s");
+  const std::string unit = report.epoch_source == EpochSource::kTime ? "slice" : report.unit();
+  const TraceTrack epochs = trace.AddRow(job, Plural(unit));
   for (const Epoch& epoch : report.epochs) {
     Json details = {{"peak_bytes", epoch.peak.total()}};
     if (epoch.floor) details["floor_bytes"] = epoch.floor->total();

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/system.h"
 #include "core/gate/suppressions.h"
@@ -87,14 +88,26 @@ DigestEntry EntryIn(const Parsed& object) {
   return entry;
 }
 
+// Older releases wrote no unit, and called every round an epoch.
+std::string UnitIn(const Parsed& json) {
+  if (json.at("epoch_source") == "time") return "";
+  std::string unit = Nullable<std::string>(json, "epoch_unit").value_or("epoch");
+  if (unit.empty() || unit.size() > 32 || !std::ranges::all_of(unit, absl::ascii_islower))
+    throw std::invalid_argument("its epoch_unit is not a word");
+  return unit;
+}
+
 Digest DigestIn(const Parsed& json) {
   const Parsed& job = json.at("job");
   const Parsed& ending = json.at("ending");
+  const std::string unit = UnitIn(json);
   Digest digest{.directory = job.at("directory").get<std::string>(),
                 .verdict = ByName(json, "verdict", Verdict::kInconclusive),
                 .growth = GrowthIn(json.at("growth")),
                 .ended_well = ending.at("kind") == "exited" && ending.at("status") == 0 && job.at("damaged") == false,
-                .epochs = json.at("epoch_source") == "time" ? 0 : json.at("epochs").size(),
+                .unit = unit,
+                .counts_epochs = unit == "epoch",
+                .epochs = unit == "epoch" ? json.at("epochs").size() : 0,
                 .sample_bytes = Amount(job.at("sample_bytes"))};
   for (const Parsed& finding : Entries(json, "findings")) {
     if (!finding.at("growing").get<bool>()) continue;

@@ -69,10 +69,10 @@ class PageFrames {
   Json frames_ = Json::array();
 };
 
-Json PageFinding(const Finding& finding, PageFrames& frames) {
-  return {{"amount", AmountPhrase(finding)},     {"cause", CausePhrase(finding)},
-          {"kind", Name(finding.cause)},         {"growing", finding.is_growing},
-          {"site", frames.Number(finding.site)}, {"evidence", Printable(finding.evidence)},
+Json PageFinding(const Finding& finding, const std::string& unit, PageFrames& frames) {
+  return {{"amount", AmountPhrase(finding, unit)}, {"cause", CausePhrase(finding)},
+          {"kind", Name(finding.cause)},           {"growing", finding.is_growing},
+          {"site", frames.Number(finding.site)},   {"evidence", Printable(finding.evidence)},
           {"advice", Printable(finding.advice)}};
 }
 
@@ -189,30 +189,31 @@ Json PageKill(const Report& report) {
 
 std::string PageData(const Report& report) {
   PageFrames frames(report);
-  Json data = {
-      {"command", Clipped(report.command)},
-      {"started", report.started_unix_ns / 1'000'000},
-      {"seconds", ToMilliseconds(report.seconds)},
-      {"source", Name(report.epoch_source)},
-      {"running", report.ending.kind == EndingKind::kRunning},
-      {"verdict", Name(report.diagnosis.verdict)},
-      {"headline", VerdictPhrase(report)},
-      {"outlook", ArrayOf(OutlookSentences(report), Printable)},
-      {"findings", ArrayOf(report.diagnosis.findings, [&](const Finding& f) { return PageFinding(f, frames); })},
-      {"notices", ArrayOf(report.AllNotices(), Printable)},
-      {"accounts", ArrayOf(kAccounts, [](const AccountFacts& account) { return account.name; })},
-      {"besideTotal", ArrayOf(kAccounts, [](const AccountFacts& account) { return !IsInTotal(account.id); })},
-      {"hosts", PageHosts(report)},
-      {"hostCount", report.hosts.size()},
-      {"epochs", PageEpochs(report)},
-      {"kill", PageKill(report)},
-      {"processCount", report.processes.size()},
-      {"processes", ArrayOf(ProcessRows(report, report.peak ? report.peak->seconds : 0, kMostProcessRows),
-                            [&](const ProcessRow& row) { return PageProcess(row, report); })},
-      {"rssNote", report.peak ? RssSentence(*report.peak) : ""},
-      {"tables", ArrayOf(ReportTables(report), [](const Table& table) {
-         return Json{{"title", table.title}, {"alignment", table.alignment}, {"rows", table.rows}};
-       })}};
+  Json data = {{"command", Clipped(report.command)},
+               {"started", report.started_unix_ns / 1'000'000},
+               {"seconds", ToMilliseconds(report.seconds)},
+               {"source", Name(report.epoch_source)},
+               {"unit", report.unit()},
+               {"running", report.ending.kind == EndingKind::kRunning},
+               {"verdict", Name(report.diagnosis.verdict)},
+               {"headline", VerdictPhrase(report)},
+               {"outlook", ArrayOf(OutlookSentences(report), Printable)},
+               {"findings", ArrayOf(report.diagnosis.findings,
+                                    [&](const Finding& f) { return PageFinding(f, report.unit(), frames); })},
+               {"notices", ArrayOf(report.AllNotices(), Printable)},
+               {"accounts", ArrayOf(kAccounts, [](const AccountFacts& account) { return account.name; })},
+               {"besideTotal", ArrayOf(kAccounts, [](const AccountFacts& account) { return !IsInTotal(account.id); })},
+               {"hosts", PageHosts(report)},
+               {"hostCount", report.hosts.size()},
+               {"epochs", PageEpochs(report)},
+               {"kill", PageKill(report)},
+               {"processCount", report.processes.size()},
+               {"processes", ArrayOf(ProcessRows(report, report.peak ? report.peak->seconds : 0, kMostProcessRows),
+                                     [&](const ProcessRow& row) { return PageProcess(row, report); })},
+               {"rssNote", report.peak ? RssSentence(*report.peak) : ""},
+               {"tables", ArrayOf(ReportTables(report), [](const Table& table) {
+                  return Json{{"title", table.title}, {"alignment", table.alignment}, {"rows", table.rows}};
+                })}};
   AddHistory(report, frames, data);
   data["frames"] = frames.frames();
   return DumpJson(data, -1);

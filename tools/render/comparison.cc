@@ -35,17 +35,18 @@ Table OverviewTable(const Comparison& comparison) {
   const auto row = [&](const char* name, const std::function<std::string(const Digest&)>& cell, std::string change) {
     return Row{name, cell(comparison.before), cell(comparison.now), std::move(change)};
   };
-  Table table{"The two runs",
-              "lrrl",
-              {{"", "old", "new", ""},
-               row(
-                   "verdict", [](const Digest& d) { return std::string(Name(d.verdict)); }, ""),
-               row(
-                   "growth", [](const Digest& d) { return d.growth.bytes_per_second ? RatePhrase(d.growth) : ""; },
-                   ChangeWord(comparison.growth, "faster", "slower")),
-               row(
-                   "peak", [](const Digest& d) { return d.peak ? BytesPhrase(d.peak->total()) : ""; },
-                   ChangeWord(comparison.peak, "higher", "lower"))}};
+  Table table{
+      "The two runs",
+      "lrrl",
+      {{"", "old", "new", ""},
+       row(
+           "verdict", [](const Digest& d) { return std::string(Name(d.verdict)); }, ""),
+       row(
+           "growth", [](const Digest& d) { return d.growth.bytes_per_second ? RatePhrase(d.growth, d.unit) : ""; },
+           ChangeWord(comparison.growth, "faster", "slower")),
+       row(
+           "peak", [](const Digest& d) { return d.peak ? BytesPhrase(d.peak->total()) : ""; },
+           ChangeWord(comparison.peak, "higher", "lower"))}};
   if (comparison.growth == Change::kUnknown) {
     table.note = "A run with no verdict has no growing sites to compare.";
   } else if (comparison.growing.empty() && comparison.held.empty()) {
@@ -56,10 +57,12 @@ Table OverviewTable(const Comparison& comparison) {
 
 Table GrowingSitesTable(const Comparison& comparison) {
   Table table{"Growing sites", "lrrlll", {{"change", "old", "new", "cause", "site", "line"}}};
-  const auto rate = [](const std::optional<DigestEntry>& entry) { return entry ? RatePhrase(entry->growth) : ""; };
+  const auto rate = [](const std::optional<DigestEntry>& entry, const Digest& digest) {
+    return entry ? RatePhrase(entry->growth, digest.unit) : "";
+  };
   for (const SiteComparison& site : comparison.growing) {
-    table.rows.push_back(WithPlace({ChangeWord(site.change, "faster", "slower"), rate(site.before), rate(site.now),
-                                    std::string(Name(site.latest().cause))},
+    table.rows.push_back(WithPlace({ChangeWord(site.change, "faster", "slower"), rate(site.before, comparison.before),
+                                    rate(site.now, comparison.now), std::string(Name(site.latest().cause))},
                                    site, comparison));
   }
   return table;
@@ -146,6 +149,7 @@ std::string RenderComparisonMarkdown(const Comparison& comparison) {
 std::string RenderComparisonJson(const Comparison& comparison) {
   const auto run = [](const Digest& digest) {
     return Json{{"verdict", Name(digest.verdict)},
+                {"epoch_unit", digest.unit.empty() ? Json() : Json(digest.unit)},
                 {"growth", RatesJson(digest.growth)},
                 {"peak_bytes", digest.peak ? Json(digest.peak->total()) : Json()}};
   };

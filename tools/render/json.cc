@@ -22,6 +22,11 @@ Json Whole(const std::optional<double>& bytes) { return bytes ? Json(std::llroun
 double Rounded(double value) { return std::round(value * 1000) / 1000; }
 Json Rounded(const std::optional<double>& value) { return value ? Json(Rounded(*value)) : Json(); }
 
+// A job that counts tokens or frames can gain less than a byte with each.
+Json PerRound(const std::optional<double>& bytes) {
+  return bytes && std::abs(*bytes) < 100 ? Rounded(bytes) : Whole(bytes);
+}
+
 template <typename Range, typename Convert>
 Json Each(const Range& range, Convert convert) {
   Json array = Json::array();
@@ -30,8 +35,8 @@ Json Each(const Range& range, Convert convert) {
 }
 
 Json ToJson(const Growth& growth) {
-  return {{"bytes_per_epoch", Whole(growth.bytes_per_epoch)},
-          {"error_bytes", Whole(growth.error_bytes)},
+  return {{"bytes_per_epoch", PerRound(growth.bytes_per_epoch)},
+          {"error_bytes", PerRound(growth.error_bytes)},
           {"bytes_per_second", Rounded(growth.bytes_per_second)},
           {"error_bytes_per_second", Rounded(growth.error_bytes_per_second)},
           {"upper_bytes_per_second", Rounded(growth.upper_bytes_per_second)}};

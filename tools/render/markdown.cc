@@ -67,7 +67,8 @@ std::string MarkdownTable(const Table& table) {
 }
 
 std::string MarkdownFinding(int number, const Finding& finding, const Report& report) {
-  std::string text = absl::StrCat("\n### ", number, ". ", AmountPhrase(finding), ": ", CausePhrase(finding), "\n\n");
+  std::string text =
+      absl::StrCat("\n### ", number, ". ", AmountPhrase(finding, report.unit()), ": ", CausePhrase(finding), "\n\n");
   if (finding.site) {
     const Frame& site = report.frames[*finding.site];
     StrAppend(&text, "At ", MarkdownText(PlacePhrase(site, report)), "\n\n");

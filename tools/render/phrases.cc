@@ -28,8 +28,8 @@ std::string SignalPhrase(std::optional<int> signal) {
 
 std::string EndingSentence(const Report& report) {
   const Ending& ending = report.ending;
-  const std::string when =
-      StrCat(ending.epoch ? StrCat(" in epoch ", *ending.epoch, ",") : "", " after ", FormatDuration(ending.seconds));
+  const std::string when = StrCat(ending.epoch ? StrCat(" in ", report.unit(), " ", *ending.epoch, ",") : "", " after ",
+                                  FormatDuration(ending.seconds));
   std::string killed;
   if (ending.victim) {
     const Process& victim = report.processes[*ending.victim];
@@ -87,9 +87,9 @@ std::string RanksPhrase(const std::vector<int>& ranks) {
 
 std::string BytesPhrase(int64_t bytes) { return FormatBytes(static_cast<double>(bytes)); }
 
-std::string RatePhrase(const Growth& growth) {
+std::string RatePhrase(const Growth& growth, const std::string& unit) {
   if (growth.bytes_per_epoch)
-    return FormatBytesWithError(*growth.bytes_per_epoch, growth.error_bytes.value_or(0)) + " per epoch";
+    return FormatBytesWithError(*growth.bytes_per_epoch, growth.error_bytes.value_or(0)) + " per " + unit;
   const double rate = growth.bytes_per_second.value_or(0);
   const double error = growth.error_bytes_per_second.value_or(0);
   if (std::abs(rate) + error >= 100 * kKiB) return FormatBytesWithError(rate, error) + " per second";
@@ -108,15 +108,16 @@ std::string VerdictPhrase(const Report& report) {
     last += host.spans[0].looks.back().total;
   }
   const std::vector<Look>& looks = report.hosts[0].spans[0].looks;
-  if (looks.empty()) return RatePhrase(report.diagnosis.growth);
+  if (looks.empty()) return RatePhrase(report.diagnosis.growth, report.unit());
   const auto at = [&](int64_t bytes, const Look& look) {
     return StrCat(BytesPhrase(bytes), " at ",
                   look.round ? StrCat(report.epoch_unit, " ", *look.round) : FormatDuration(look.seconds));
   };
-  return StrCat(RatePhrase(report.diagnosis.growth), ": ", at(first, looks.front()), ", ", at(last, looks.back()));
+  return StrCat(RatePhrase(report.diagnosis.growth, report.unit()), ": ", at(first, looks.front()), ", ",
+                at(last, looks.back()));
 }
 
-std::string LimitSentence(const Forecast& forecast) {
+std::string LimitSentence(const Forecast& forecast, const std::string& unit) {
   if (!forecast.seconds_to_limit) return "";
   if (*forecast.seconds_to_limit <= 0) return StrCat("Its peaks have already reached ", LimitPhrase(forecast), ".");
   if (*forecast.seconds_to_limit > kYearSeconds) {
@@ -133,7 +134,7 @@ std::string LimitSentence(const Forecast& forecast) {
                                 ? ""
                                 : StrCat(" (", *forecast.earliest_epoch, " to ",
                                          forecast.latest_epoch ? StrCat(*forecast.latest_epoch) : "never", ")");
-  return StrCat(start, "epoch ", *forecast.epoch_of_limit, range, ", in ", time, ".");
+  return StrCat(start, unit, " ", *forecast.epoch_of_limit, range, ", in ", time, ".");
 }
 
 std::vector<std::string> OutlookSentences(const Report& report) {
@@ -146,7 +147,8 @@ std::vector<std::string> OutlookSentences(const Report& report) {
       report.ending.shm_was_full
           ? "/dev/shm was full, which kills loader workers with a bus error. Enlarge it, as with docker run --shm-size."
           : "",
-      report.ending.kind == EndingKind::kOomKilled ? "" : LimitSentence(report.forecast), NeedSentence(report),
+      report.ending.kind == EndingKind::kOomKilled ? "" : LimitSentence(report.forecast, report.unit()),
+      NeedSentence(report),
       odd.empty() ? ""
                   : StrCat("Of ", report.ranks.size(), " ranks, ", RanksPhrase(odd),
                            odd.size() == 1 ? " differs" : " differ", " from the rest.")};
@@ -154,8 +156,8 @@ std::vector<std::string> OutlookSentences(const Report& report) {
   return sentences;
 }
 
-std::string AmountPhrase(const Finding& finding) {
-  if (finding.is_growing) return RatePhrase(finding.growth);
+std::string AmountPhrase(const Finding& finding, const std::string& unit) {
+  if (finding.is_growing) return RatePhrase(finding.growth, unit);
   if (finding.cause == Cause::kOversubscription)
     return FormatCount(std::round(finding.blocks.value_or(0))) + " threads";
   return BytesPhrase(finding.bytes);

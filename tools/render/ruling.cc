@@ -31,7 +31,7 @@ std::string CulpritsText(const std::vector<size_t>& culprits, const Report& repo
   std::string text;
   for (const size_t index : culprits) {
     const Finding& finding = report.diagnosis.findings[index];
-    StrAppend(&text, "\n", style.Bold(AmountPhrase(finding)), "   ", CausePhrase(finding), "\n");
+    StrAppend(&text, "\n", style.Bold(AmountPhrase(finding, report.unit())), "   ", CausePhrase(finding), "\n");
     if (finding.site) {
       const Frame& site = report.frames[*finding.site];
       const std::string source(absl::StripAsciiWhitespace(std::string(site.source_line())));

@@ -1,5 +1,6 @@
 #include "tools/render/tables.h"
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "core/model/units.h"
@@ -23,11 +24,13 @@ void Shorten(Table& table) {
 
 Table EpochsTable(const Report& report) {
   const bool timed = report.epoch_source == EpochSource::kTime;
+  std::string rounds = Plural(report.unit());
+  rounds[0] = absl::ascii_toupper(rounds[0]);
   Table table{timed                                      ? "Time slices"
-              : report.epoch_source == EpochSource::kLog ? "Epochs, from the job's log"
-                                                         : "Epochs, from the job's marks",
+              : report.epoch_source == EpochSource::kLog ? rounds + ", from the job's log"
+                                                         : rounds + ", from the job's marks",
               "rrrrr",
-              {{timed ? "until" : "epoch", "floor", "peak", "change", "heap"}}};
+              {{timed ? "until" : report.unit(), "floor", "peak", "change", "heap"}}};
   const Balance* before = nullptr;
   for (const Epoch& epoch : report.epochs) {
     const Balance* floor = epoch.floor ? &*epoch.floor : nullptr;
@@ -44,7 +47,7 @@ Table EpochsTable(const Report& report) {
 }
 
 std::string PeakName(const Report& report) {
-  return StrCat("peak", report.peak_epoch ? StrCat(" (epoch ", *report.peak_epoch, ")") : "");
+  return StrCat("peak", report.peak_epoch ? StrCat(" (", report.unit(), " ", *report.peak_epoch, ")") : "");
 }
 
 const Balance* LastFloor(const Report& report) {
@@ -133,9 +136,10 @@ Table RanksTable(const Report& report) {
   Table table{"Ranks", "rllll", {{"rank", "host", "verdict", "growth", ""}}};
   for (const Rank& rank : report.ranks) {
     if (report.ranks.size() < 2 || (report.ranks.size() > kMostRows && !rank.stands_out && rank.rank != 0)) continue;
-    table.rows.push_back({StrCat(rank.rank), Printable(rank.host), std::string(Name(rank.diagnosis.verdict)),
-                          rank.diagnosis.growth.bytes_per_second ? RatePhrase(rank.diagnosis.growth) : "",
-                          rank.stands_out ? "differs" : ""});
+    table.rows.push_back(
+        {StrCat(rank.rank), Printable(rank.host), std::string(Name(rank.diagnosis.verdict)),
+         rank.diagnosis.growth.bytes_per_second ? RatePhrase(rank.diagnosis.growth, report.unit()) : "",
+         rank.stands_out ? "differs" : ""});
   }
   Shorten(table);
   return table;

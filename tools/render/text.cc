@@ -57,7 +57,8 @@ std::string Findings(const Report& report, Style style, bool in_full) {
   const std::vector<Finding>& findings = report.diagnosis.findings;
   for (size_t i = 0; i < findings.size() && (in_full || i < kFindingsInSummary); ++i) {
     const Finding& finding = findings[i];
-    StrAppend(&text, "\n", style.Bold(StrCat(i + 1, ". ", AmountPhrase(finding))), "   ", CausePhrase(finding),
+    StrAppend(&text, "\n", style.Bold(StrCat(i + 1, ". ", AmountPhrase(finding, report.unit()))), "   ",
+              CausePhrase(finding),
               finding.is_growing || finding.cause == Cause::kOversubscription ? "" : " (not a leak)", "\n");
     if (finding.site) {
       const Frame& site = report.frames[*finding.site];

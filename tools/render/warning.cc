@@ -20,8 +20,8 @@ std::optional<std::string> WarningFor(const Report& report) {
     return std::nullopt;
   const bool knows_the_end = forecast.planned_epochs && forecast.epoch_of_limit;
   if (knows_the_end ? forecast.fits.value_or(true) : *forecast.seconds_to_limit > kHorizonSeconds) return std::nullopt;
-  return "memcreep: warning: memory grows by " + RatePhrase(report.diagnosis.growth) + ". " + LimitSentence(forecast) +
-         " See: memcreep report " + ShellWord(report.recording);
+  return "memcreep: warning: memory grows by " + RatePhrase(report.diagnosis.growth, report.unit()) + ". " +
+         LimitSentence(forecast, report.unit()) + " See: memcreep report " + ShellWord(report.recording);
 }
 
 }  // namespace memcreep

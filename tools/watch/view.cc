@@ -34,7 +34,8 @@ std::string Repeated(std::string_view piece, int times) {
 
 std::string ClockPhrase(const Report& report) {
   const bool has_epoch = report.epoch_source != EpochSource::kTime && !report.epochs.empty();
-  return StrCat(FormatDuration(report.seconds), has_epoch ? StrCat(", epoch ", report.epochs.back().number) : "");
+  return StrCat(FormatDuration(report.seconds),
+                has_epoch ? StrCat(", ", report.unit(), " ", report.epochs.back().number) : "");
 }
 
 std::string UsagePhrase(const Host& host) {
@@ -99,7 +100,7 @@ ViewLines SiteLines(const Report& report, int height) {
   std::vector<Row> rows = {{"growing", "cause", "at"}};
   for (const Finding& finding : report.diagnosis.findings) {
     if (!finding.is_growing) continue;
-    rows.push_back({AmountPhrase(finding), CausePhrase(finding),
+    rows.push_back({AmountPhrase(finding, report.unit()), CausePhrase(finding),
                     finding.site ? Printable(PlacePhrase(report.frames[*finding.site], report)) : ""});
   }
   if (rows.size() > 1) return TableLines(rows, "rll", height);
@@ -141,7 +142,7 @@ ViewLines LayOutView(const Report& report, int width, int height) {
                                                                        : verdict == Verdict::kHealthy ? Tone::kGood
                                                                                                       : Tone::kUnsure},
                    {"  " + VerdictPhrase(report)}});
-  const std::string outlook = WrapText(LimitSentence(report.forecast), "", std::max(width, 20));
+  const std::string outlook = WrapText(LimitSentence(report.forecast, report.unit()), "", std::max(width, 20));
   for (const auto line : absl::StrSplit(outlook, '\n', absl::SkipEmpty())) lines.push_back({{std::string(line)}});
 
   // The sites are the answer, so they get their room first. The chart takes what the processes leave.
@@ -165,7 +166,7 @@ std::string StatusLine(const Report& report) {
   }
   line += Name(report.diagnosis.verdict);
   if (report.diagnosis.verdict != Verdict::kGrowing) return line;
-  absl::StrAppend(&line, " ", RatePhrase(report.diagnosis.growth));
+  absl::StrAppend(&line, " ", RatePhrase(report.diagnosis.growth, report.unit()));
   const std::vector<Finding>& findings = report.diagnosis.findings;
   if (!findings.empty() && findings[0].site)
     absl::StrAppend(&line, ", most at ", Printable(PlacePhrase(report.frames[*findings[0].site], report)));

@@ -118,7 +118,7 @@ class MemoryCharts {
     const moment = row === null ? this.host.highest : this.host.moments[row];
     for (const graph of [this.stack, this.cache]) graph.setSelection(row === null ? false : row);
     const epoch = epochAt(moment.seconds);
-    const when = `${formatSeconds(moment.seconds)}${epoch ? `, in epoch ${epoch.number}` : ""}`;
+    const when = `${formatSeconds(moment.seconds)}${epoch ? `, in ${report.unit} ${epoch.number}` : ""}`;
     const ofLimit = this.host.limit !== null && ` · ${formatShare(moment.total, this.host.limit)} of the limit`;
     fill(
       byId("readout"),
@@ -178,8 +178,8 @@ function showCharts() {
     charts = new MemoryCharts(unpackHost(report.hosts[hosts.selectedIndex]));
   };
   const source = {
-    marks: "Epochs are from the job's marks; ▾ is an epoch's peak.",
-    log: "Epochs are from the job's log; ▾ is an epoch's peak.",
+    marks: `Each ${report.unit} is from the job's marks; ▾ is its peak.`,
+    log: `Each ${report.unit} is from the job's log; ▾ is its peak.`,
     time: "The run is judged on slices of time.",
   }[report.source];
   const omitted =

@@ -109,7 +109,8 @@ function drawEpochs(pen) {
   for (const epoch of numbered) {
     const x = Math.max(pen.x(epoch.begin), pen.area.x) + 3;
     if (x < free || x + labelPixels - 8 > pen.area.x + pen.area.w) continue;
-    if (epoch === numbered[0] && x > free + 44) pen.text("epoch", x - 7, pen.area.y + 11, "muted", "right");
+    if (epoch === numbered[0] && x > free + 9 + 7 * report.unit.length)
+      pen.text(report.unit, x - 7, pen.area.y + 11, "muted", "right");
     pen.text(String(epoch.number), x, pen.area.y + 11, "muted", "left");
     free = x + labelPixels - 5;
   }

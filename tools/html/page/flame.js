@@ -41,11 +41,11 @@ function wirePicker() {
   floors.onlostpointercapture = () => (floors.onpointermove = null);
 }
 
-// " · +4 MiB per epoch", if both ends of the range are floors of epochs.
+// The rate in the job's own unit, if both ends of the range are floors.
 function perEpoch(bytes) {
   const [first, last] = [view.from, view.to].map((at) => report.checkpoints[at].epoch);
   const isCounted = report.source !== "time" && first !== null && last !== null && last > first + 1;
-  return isCounted ? ` · ${formatSigned(bytes / (last - first))} per epoch` : "";
+  return isCounted ? ` · ${formatSigned(bytes / (last - first))} per ${report.unit}` : "";
 }
 
 function showPicker() {

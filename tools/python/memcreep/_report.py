@@ -29,8 +29,8 @@ class Frame:
 
 @dataclass(frozen=True)
 class Growth:
-    bytes_per_epoch: int | None
-    error_bytes: int | None
+    bytes_per_epoch: float | None
+    error_bytes: float | None
     bytes_per_second: float | None
 
 
@@ -40,8 +40,8 @@ class Finding:
     role: str
     growing: bool
     bytes: int
-    bytes_per_epoch: int | None
-    error_bytes: int | None
+    bytes_per_epoch: float | None
+    error_bytes: float | None
     bytes_per_second: float | None
     site: Frame | None
     path: str | None
@@ -98,6 +98,7 @@ class Report:
     verdict: str
     growth: Growth
     epoch_source: str
+    epoch_unit: str | None
     ending: Ending
     epochs: list[Epoch]
     peak: Balance | None
