@@ -4,13 +4,13 @@ namespace memcreep {
 namespace {
 
 // The busy threads between two page walks.
-struct Interval {
+struct BusyInterval {
   double seconds = 0, busy = 0, running = 0, waiting = 0;
   double pooled = 0;  // Busy threads beyond each process's first.
 };
 
-Interval IntervalOf(const journal::Reading& reading) {
-  Interval interval;
+BusyInterval IntervalOf(const journal::Reading& reading) {
+  BusyInterval interval;
   for (const journal::ProcessReading& entry : reading.processes()) {
     for (const journal::ThreadActivity& activity : entry.detail().activity()) {
       interval.seconds = std::max(interval.seconds, static_cast<double>(activity.interval_ns()) / 1e9);
@@ -25,7 +25,7 @@ Interval IntervalOf(const journal::Reading& reading) {
 }
 
 // Either the job alone has over two busy threads a CPU, or it has one for each while other jobs have too.
-bool IsCrowded(const Interval& interval, double cpus) {
+bool IsCrowded(const BusyInterval& interval, double cpus) {
   return (interval.busy > 2 * cpus && interval.waiting > interval.running / 2) ||
          (interval.pooled >= std::max(1.0, cpus - 1) && interval.waiting > 2 * interval.running);
 }
@@ -38,10 +38,10 @@ std::optional<Crowding> MeasureCrowding(const Story& story, StackCatalog& catalo
   const double cpus = host.limits.back().cpus();
   const int64_t training_began = story.boundaries.list.empty() ? 0 : story.boundaries.list[0].time_ns;
   double seconds = 0;
-  Interval crowded;
+  BusyInterval crowded;
   std::map<std::pair<uint64_t, Role>, double> creators;
   for (const journal::Reading& reading : host.readings) {
-    const Interval interval = reading.time_ns() > training_began ? IntervalOf(reading) : Interval{};
+    const BusyInterval interval = reading.time_ns() > training_began ? IntervalOf(reading) : BusyInterval{};
     seconds += interval.seconds;
     if (!IsCrowded(interval, cpus)) continue;
     crowded = {crowded.seconds + interval.seconds, crowded.busy + interval.busy * interval.seconds,

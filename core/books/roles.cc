@@ -44,7 +44,17 @@ absl::flat_hash_set<uint64_t> MainCandidates(const Processes& processes, const a
       candidates.insert(process->id());
   }
   if (candidates.empty() && !boundaries.is_relayed) {
-    for (const Boundary& boundary : boundaries.list) candidates.insert(boundary.process);
+    uint64_t largest = 0;
+    for (const journal::Process* process : processes) largest = std::max(largest, SizeOf(sizes, *process));
+    // Only a trainer names epochs, but a worker or a small helper may count anything else.
+    const bool are_epochs = boundaries.unit == "epoch" || boundaries.is_given_word;
+    absl::flat_hash_set<uint64_t> counting;
+    for (const Boundary& boundary : boundaries.list) counting.insert(boundary.process);
+    for (const journal::Process* process : processes) {
+      if (counting.contains(process->id()) &&
+          (are_epochs || (!process->forked() && SizeOf(sizes, *process) >= largest / 4)))
+        candidates.insert(process->id());
+    }
   }
   if (candidates.empty() && !processes.empty()) {
     // A forked worker inherits its parent's size, so it is never the largest in its own right.

@@ -86,7 +86,10 @@ std::vector<RoundSequence> SortIntoSequences(const HostRecording& host, const Pr
   for (const Mark& mark : host.marks) {
     if (mark.kind() == Mark::PHASE) continue;
     const auto process = host.processes.find(mark.process());
-    const bool by_rank = process != host.processes.end() && process->second.has_rank() && !process->second.forked();
+    const bool is_forked = process != host.processes.end() && process->second.forked();
+    // A loader's worker counts its own files or samples.
+    if (is_forked && (mark.form() == Mark::BAR || mark.form() == Mark::OWN_WORD)) continue;
+    const bool by_rank = process != host.processes.end() && process->second.has_rank() && !is_forked;
     const uint64_t speaker = mark.kind() == Mark::RELAYED ? 0 : by_rank ? process->second.rank() : mark.process();
     RoundSequence& sequence = by_key[{mark.kind(), mark.form(), speaker, mark.sequence()}];
     if (by_rank) sequence.rank = process->second.rank();

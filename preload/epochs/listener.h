@@ -55,7 +55,10 @@ class Listener {
   // The job marks its own epochs.
   void Stop() { is_stopped_.store(true, std::memory_order_relaxed); }
 
-  bool Wants(int fd) const { return !is_stopped_.load(std::memory_order_relaxed) && !budgets_[SlotOf(fd)].IsResting(); }
+  bool Wants(int fd) const {
+    return !is_stopped_.load(std::memory_order_relaxed) &&
+           (!budgets_[SlotOf(fd)].IsResting() || (IsConsole(fd) && !budgets_for_epochs_[SlotOf(fd)].IsResting()));
+  }
 
   // `write(put)` calls `put(text)` with each piece of one write. `mark(Heard)` may take its time.
   template <typename Write, typename Mark>
@@ -67,15 +70,18 @@ class Listener {
     if (!scanners_[slot]) scanners_[slot] = new (&room_[slot]) LogScanner;
     LogScanner& scanner = *scanners_[slot];
     if (std::exchange(descriptors_[slot], fd) != fd) scanner.DropLine();
-    uint64_t cost_ns = kWriteNs;
+    // In a flood on the console, the lines that name an epoch are still picked out.
+    const bool only_epochs = IsConsole(fd) && budgets_[slot].IsResting();
+    uint64_t cost_ns = only_epochs ? 0 : kWriteNs;
     write([&](std::string_view text) {
+      if (only_epochs && scanner.line().empty() && !MayNameEpoch(text)) return;
       cost_ns += text.size() * kByteNs;
       scanner.Feed(text, given_word_, [&](const Sighting& sighting) {
         cost_ns += kSightingNs;
         Follow(sighting, OriginOf(fd, sighting, scanner.line()), mark);
       });
     });
-    if (!budgets_[slot].Spend(cost_ns)) scanner.DropLine();
+    if (!(only_epochs ? budgets_for_epochs_[slot] : budgets_[slot]).Spend(cost_ns)) scanner.DropLine();
   }
 
   // For a count that was read from the job's loop.
@@ -89,8 +95,8 @@ class Listener {
   }
 
  private:
-  // Measured, and rounded up.
-  static constexpr uint64_t kWriteNs = 40, kByteNs = 12, kSightingNs = 200;
+  // Roughly what each takes.
+  static constexpr uint64_t kWriteNs = 40, kByteNs = 16, kSightingNs = 200;
   static constexpr size_t kSlots = 32;
 
   static bool IsConsole(int fd) { return fd == 1 || fd == 2; }
@@ -99,6 +105,12 @@ class Listener {
   static ledger::Origin OriginOf(int fd, const Sighting& sighting, std::string_view line) {
     if (IsConsole(fd)) return ledger::Origin::kConsole;
     return sighting.form == ledger::Form::kOwnWord || IsData(line) ? ledger::Origin::kData : ledger::Origin::kFile;
+  }
+
+  // The first letter is left out, for its case.
+  bool MayNameEpoch(std::string_view text) const {
+    const std::string_view end = given_word_.empty() ? "poch" : ledger::After(given_word_, 1);
+    return text.find(end) != std::string_view::npos || text.find("POCH") != std::string_view::npos;
   }
 
   uint64_t Age() const { return std::max(os::CoarseNowNs(), created_ns_) - created_ns_; }
@@ -121,6 +133,7 @@ class Listener {
   uint32_t writes_ = 0;
   RoundFinder finder_;
   std::array<Budget, kSlots> budgets_;
+  std::array<Budget, 2> budgets_for_epochs_;
   std::array<int, kSlots> descriptors_{};
   // Each is made when it is first needed, so that the others' pages stay untouched.
   std::array<LogScanner*, kSlots> scanners_{};

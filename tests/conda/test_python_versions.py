@@ -113,3 +113,25 @@ def test_the_main_job_on_a_current_pytorch(fixed):
     if not fixed:
         assert result["findings"][0]["site"]["line"] == marked_line(example, "blamed")
         assert result["findings"][0]["bytes_per_epoch"] == pytest.approx(16 * MIB, rel=0.1)
+
+
+@pytest.mark.parametrize("linking", ["static", "libpython"])
+@pytest.mark.parametrize("version", VERSIONS)
+def test_buffered_text_is_heard_once(version, linking):
+    job = script("""
+        import os, sys
+        class Message(str):
+            pass
+        log = open("train.log", "w+", encoding="utf-8")
+        for n in range(1, 9):
+            if sys.argv[1] == "file":
+                log.write(Message("\\xe9poque: epoch %d\\n" % n))
+            elif n % 2:
+                print("epoch", n)
+            else:
+                os.write(1, b"epoch %d\\n" % n)
+    """)
+    command = python(version) if linking == "static" else embedding(version)
+    for target in ("file", "stdout"):
+        result = record(command, job, target, output=target, env={"PYTHONHOME": (ENVS / f"py{version}").resolve()})
+        assert [epoch["number"] for epoch in result["epochs"]] == list(range(1, 9))

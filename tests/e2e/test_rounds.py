@@ -189,9 +189,25 @@ def test_a_fast_counter_is_thinned_evenly(word):
     assert not re.search("came so fast|table", notices(result))
 
 
-def test_a_flood_of_output_does_not_hide_later_epochs():
-    flood = 'for i in range(300_000): print("row", i * 7919 % 1000, "of the table")\ntime.sleep(1)'
-    assert_rounds(record(PYTHON, job('print("epoch", n)', before=flood)), range(1, 9))
+def test_a_flood_of_output_hides_no_epoch():
+    flood = 'for i in range(30_000): print("row", i * 7919 % 1000, "of the table")'
+    assert_rounds(record(PYTHON, job(f'{flood}\n    print("epoch", n)')), range(1, 9))
+
+
+def test_a_worker_that_counts_is_still_a_worker():
+    path = script("""
+        import os, time
+        if os.fork() == 0:
+            kept = []
+            for n in range(20):
+                print("batch", n)
+                kept.append(b"x" * (4 << 20))
+                time.sleep(0.2)
+            os._exit(0)
+        os.wait()
+    """)
+    result = record(PYTHON, path)
+    assert (result["epoch_unit"], result["findings"][0]["role"]) == ("batch", "workers")
 
 
 def test_every_stage_is_kept():

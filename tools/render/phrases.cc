@@ -64,8 +64,9 @@ std::string NeedSentence(const Report& report) {
   const bool was_asked =
       forecast.planned_epochs || forecast.limit_source == "option" || report.ending.kind == EndingKind::kOomKilled;
   if (!forecast.needed_bytes || !was_asked) return "";
-  const std::string subject =
-      forecast.planned_epochs ? StrCat("A run of ", *forecast.planned_epochs, " epochs") : "The run";
+  const std::string subject = forecast.planned_epochs
+                                  ? StrCat("A run of ", *forecast.planned_epochs, " ", Plural(forecast.planned_unit))
+                                  : "The run";
   const std::string error = forecast.needed_error_bytes >= kMiB ? " ± " + BytesPhrase(forecast.needed_error_bytes) : "";
   const std::string fit =
       !forecast.fits ? ""
