@@ -35,7 +35,7 @@ def own_hosts():
     commands = {name: (DIRECTORY / "host", name) for name in execute(DIRECTORY / "host").stdout.split()}
     commands |= {path.name.removeprefix("host_"): (path,) for path in DIRECTORY.glob("host_*")}
     return [
-        Host(name, command, 0 if name.startswith("off_") else 4 << 20 if "sanitizer" in name else PROOF_BYTES)
+        Host(name, command, 0 if name.startswith("off_") else 64 << 20 if "sanitizer" in name else PROOF_BYTES)
         for name, command in sorted(commands.items())
     ]
 

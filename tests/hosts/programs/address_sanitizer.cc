@@ -6,6 +6,8 @@ extern "C" int __lsan_is_turned_off() { return 1; }  // NOLINT(bugprone-reserved
 
 int main() {
   host::Churn();
-  delete[] host::Opaque(new char[host::kMiB]);
+  // Blocks of this size are always counted, so the proof does not depend on the sampler's luck. LeaveProof would take
+  // seconds here.
+  for (int i = 0; i < 32; ++i) delete[] host::Opaque(new char[2 * host::kMiB]);
   host::SayOk();
 }
