@@ -2,11 +2,16 @@
 
 from harness import MIB, PYTHON, record, script
 
+DATASET_MIB = 32
 SOURCE = """
-    import ctypes, json, os, sys, time
+    import ctypes, json, mmap, os, sys, time
     MIB = 1 << 20
     shim = ctypes.CDLL(None)
     kept, early = [], []
+
+    # Page cache that is this job's alone. Its share of the interpreter's depends on what else runs on the machine.
+    with open("dataset", "rb") as file:
+        dataset = mmap.mmap(file.fileno(), 0, mmap.MAP_SHARED | mmap.MAP_POPULATE, mmap.PROT_READ)
 
     def steady():
         kept.append(b"s" * (8 * MIB))  # grows
@@ -67,6 +72,7 @@ HOSTILE_SOURCE = f"""
 def record_known(directory):
     """Returns the recording's path and its JSON report."""
     job = script(SOURCE, directory / "job.py")
+    (directory / "dataset").write_bytes(b"d" * (DATASET_MIB * MIB))
     return directory / "known", record(PYTHON, job, output=directory / "known", cwd=directory)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from browser import open_browser
 from harness import BUILD, MIB, PYTHON, execute, marked_line, memcreep, record, script
-from known_job import FORMULA, MARKUP, floor, mebibytes, record_hostile, record_known, spike_at_peak
+from known_job import DATASET_MIB, FORMULA, MARKUP, floor, mebibytes, record_hostile, record_known, spike_at_peak
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.select import Select
 
@@ -152,7 +152,9 @@ def test_the_chart_follows_the_mouse(page, known):
     ActionChains(page.driver).click_and_hold().move_by_offset(60, 0).move_by_offset(60, 0).release().perform()
     assert page["#unzoom"].is_displayed()
     assert "file_cache" not in page["#legend"].text
-    assert page["#cache-now"].text.endswith("B")
+    amount, unit = page["#cache-now"].text.split()[-2:]
+    assert unit == "MiB"
+    assert DATASET_MIB <= float(amount) < DATASET_MIB + 16  # With the interpreter's own files.
 
 
 def test_sites_sort_and_follow_the_epochs(page, known):
