@@ -8,7 +8,7 @@ endif()
 
 option(MEMCREEP_TESTS "Build the tests and benchmarks" OFF)
 option(MEMCREEP_WERROR "Treat warnings as errors" OFF)
-set(MEMCREEP_SANITIZE "" CACHE STRING "Sanitizers for the unit tests, such as address,undefined or thread")
+set(MEMCREEP_SANITIZE "" CACHE STRING "Sanitizers for the tests, such as address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -23,8 +23,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${MEMCREEP_WERROR}>:-Werror>)
 if(MEMCREEP_SANITIZE)
-  # Optimising instrumented code takes far longer than the tests do. TSan ignores fences, and says so for each.
-  add_compile_options(-fsanitize=${MEMCREEP_SANITIZE} -fno-sanitize-recover=all -g1 -O0 -Wno-tsan)
+  # The collector could not keep up with a job at -O0. GCC's TSan ignores fences, and says so for each.
+  add_compile_options(-fsanitize=${MEMCREEP_SANITIZE} -fno-sanitize-recover=all -g1 -O1
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan> $<$<CXX_COMPILER_ID:Clang>:-fsized-deallocation>)
   add_link_options(-fsanitize=${MEMCREEP_SANITIZE})
 endif()
 include_directories(${PROJECT_SOURCE_DIR})

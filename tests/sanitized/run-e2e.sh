@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# Runs the end-to-end tests with the command, and so the collector, under ASan and UBSan. Arguments go to pytest.
+# The shim and the test programs are the ordinary ones, which tests/run.sh has built.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+ordinary=$(realpath "${MEMCREEP_BUILD:-build}")
+mixed=$PWD/build/sanitize/mixed
+reports=$PWD/build/sanitize/reports # As in CMakeLists.txt.
+
+cmake/install-packages.sh examples
+tests/sanitized/build.sh memcreep
+rm -rf "$mixed" "$reports"
+mkdir -p "$mixed"/{bin,tests}
+mkdir -m 1777 "$reports"
+cp build/sanitize/bin/memcreep "$mixed/bin"
+cp -a "$ordinary/lib" "$mixed"
+cp -a "$ordinary"/tests/{bench,hosts,programs} "$mixed/tests"
+
+left_out=(
+  # These build or install a memcreep of their own, or only read the shim, so they never run this command.
+  --ignore tests/e2e/test_install.py --ignore tests/e2e/test_layers.py --ignore tests/e2e/test_fast_paths.py
+  --deselect e2e/test_containers.py::test_the_quickstart_in_a_container
+)
+status=0
+MEMCREEP_BUILD=$mixed setarch -R /usr/bin/python3 -m pytest -q -n 2 tests/e2e "${left_out[@]}" "$@" || status=$?
+
+# A job goes on without its collector, so a test may pass although that one died.
+for report in "$reports"/*; do
+  [[ -e $report ]] || continue
+  # Where a test has taken /proc away, ASan warns that it cannot find the stack.
+  grep -v -e 'ignoring requested __asan_handle_no_return' -e '^False positive error' -e 'sanitizers/issues/189$' \
+    "$report" && status=1
+done
+exit "$status"
