@@ -15,9 +15,32 @@ void SortByTime(std::vector<Message>& messages) {
   std::ranges::stable_sort(messages, {}, &Message::time_ns);
 }
 
+// No clock reads otherwise, and sums and differences of such times cannot overflow, whatever a damaged recording says.
+int64_t Possible(int64_t time_ns) { return std::clamp<int64_t>(time_ns, 0, INT64_MAX / 2); }
+
+void MakeTimesPossible(journal::Record& record) {
+  const auto mend = [](auto& messages) {
+    for (auto& message : messages) message.set_time_ns(Possible(message.time_ns()));
+  };
+  mend(*record.mutable_marks());
+  mend(*record.mutable_readings());
+  mend(*record.mutable_limits());
+  for (journal::Process& process : *record.mutable_processes()) {
+    process.set_started_ns(Possible(process.started_ns()));
+    process.set_ended_ns(Possible(process.ended_ns()));
+  }
+  for (journal::Gap& gap : *record.mutable_gaps()) {
+    gap.set_begin_ns(Possible(gap.begin_ns()));
+    gap.set_end_ns(Possible(gap.end_ns()));
+  }
+  if (record.has_launch()) record.mutable_launch()->set_ended_ns(Possible(record.launch().ended_ns()));
+  record.set_finished_ns(Possible(record.finished_ns()));
+}
+
 }  // namespace
 
 void Recording::Add(HostRecording& host, journal::Record& record) {
+  MakeTimesPossible(record);
   for (journal::Text& text : *record.mutable_texts()) texts[text.id()] = std::move(*text.mutable_text());
   for (const journal::Frame& frame : record.frames()) frames[frame.id()] = frame;
   for (const journal::Stack& stack : record.stacks()) stacks[stack.id()] = {stack.parent(), stack.frame()};
