@@ -1,4 +1,4 @@
-# Built by run.sh, in a build of its own with clang and sanitizers.
+# Built by run.sh, in the build that has clang and sanitizers.
 if(NOT MEMCREEP_SANITIZE MATCHES "fuzzer")
   return()
 endif()

@@ -3,6 +3,9 @@
 
 #include <sys/mman.h>
 
+#include "absl/cleanup/cleanup.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_cat.h"
 #include "core/recording/journal.h"
 #include "core/recording/leftovers.h"
 #include "tests/fuzz/require.h"
@@ -14,9 +17,13 @@
 
 namespace memcreep::fuzz {
 
-inline void AnalyzeAndRender(Recording& recording) {
+// Rendering takes far longer than all that comes before it.
+enum class Reach { kAnalysis, kRenderers };
+
+inline void AnalyzeAndRender(Recording& recording, Reach reach) {
   recording.Sort();
   const Report report = Analyze(recording, {.epochs = 30});
+  if (reach == Reach::kAnalysis) return;
   RenderJson(report);
   const Ruling ruling = Judge(report, {GrowthLimit{kMiB}, 64 * kMiB, DigestOf(report), {"KeepResults"}});
   Require(!report.is_damaged || ruling.outcome != Outcome::kPass, "a damaged recording never passes");
@@ -25,31 +32,17 @@ inline void AnalyzeAndRender(Recording& recording) {
           "no control character is shown");
 }
 
-// With the checksums put right, so that a changed byte reaches the analysis. Records that do not parse are left out.
-inline std::string WithChecksumsMended(std::string_view bytes) {
-  constexpr size_t kHeadBytes = 12;
-  std::string mended(kJournalMagic);
-  for (size_t at = kJournalMagic.size(); at + kHeadBytes <= bytes.size();) {
-    uint32_t length = 0;
-    std::memcpy(&length, &bytes[at], sizeof length);
-    journal::Record record;
-    if (record.ParseFromString(std::string(bytes.substr(at + kHeadBytes, length)))) mended += EncodeRecord(record);
-    at += kHeadBytes + length;
-  }
-  return mended;
-}
-
-inline void FuzzJournal(std::string_view bytes) {
+inline void FuzzJournal(std::string_view bytes, Reach reach = Reach::kRenderers) {
   const google::protobuf::LogSilencer quiet;
-  Require(ReadJournal(bytes, [](journal::Record&) {}).offset <= bytes.size(), "the reader stays in the file");
   Recording recording;
   HostRecording* host = &recording.hosts[""];
-  const JournalEnd end = ReadJournal(WithChecksumsMended(bytes), [&](journal::Record& record) {
+  const JournalEnd end = ReadJournal(bytes, [&](journal::Record& record) {
     if (record.has_host()) (host = &recording.hosts[record.host().key()])->host = record.host();
     recording.Add(*host, record);
   });
+  Require(end.offset <= bytes.size(), "the reader stays in the file");
   recording.damaged = end.kind == JournalEnd::kDamaged;
-  AnalyzeAndRender(recording);
+  AnalyzeAndRender(recording, reach);
 }
 
 // A ledger of a killed process that had no collector. Line 7 of train.py kept 4 MiB in each of 7 closed epochs.
@@ -92,21 +85,25 @@ class SampleLedger {
 
   ledger::View view(size_t size = ledger::kFileBytes) const { return ledger::View({bytes_, size}); }
 
-  // Each four bytes say where, in the header or near the start of a section, and what to write there.
+  // Each four bytes say where, and which bits to flip there. So the same edits, made again, mend it.
   void Damage(std::string_view edits) {
     for (; edits.size() >= 4; edits.remove_prefix(4)) {
       const auto byte = [&](size_t i) { return static_cast<size_t>(static_cast<uint8_t>(edits[i])); };
-      const size_t section = byte(0) % (ledger::kSectionCount + 2);
-      const size_t tail = sizeof(ledger::Header) - 320;  // The counts, past the long texts.
-      const size_t base = section < ledger::kSectionCount    ? ledger::kSectionOffsets[section]
-                          : section == ledger::kSectionCount ? 0
-                                                             : tail;
-      bytes_[base + ((byte(1) | byte(2) << 8) % (section == ledger::kMarks ? 1024 : 320))] =
-          static_cast<std::byte>(byte(3));
+      const auto [begin, end] = Region(byte(0) % (ledger::kSectionCount + 2));
+      bytes_[begin + (byte(1) | byte(2) << 8) % (end - begin)] ^= static_cast<std::byte>(byte(3));
     }
   }
 
  private:
+  // The start of each section, and the header on either side of its long texts.
+  static std::pair<size_t, size_t> Region(size_t index) {
+    using ledger::Header;
+    if (index == ledger::kSectionCount) return {0, offsetof(Header, directory) + 64};
+    if (index > ledger::kSectionCount) return {offsetof(Header, troubles), offsetof(Header, library)};
+    const size_t begin = ledger::kSectionOffsets[index];
+    return {begin, begin + (index == ledger::kMarks ? 1024 : 320)};
+  }
+
   template <typename Entry>
   Entry& Append(ledger::Section section) {
     const uint64_t index = view().header().used[section]++;
@@ -117,10 +114,22 @@ class SampleLedger {
   std::byte* bytes_;
 };
 
+// Most edits change nothing that is read. Ids are hashes of what they name, so they stand for the stacks and texts.
+inline bool IsNew(const Recording& recording, const HostRecording& host) {
+  std::string bytes;
+  for (const auto& [id, process] : host.processes) process.AppendToString(&bytes);
+  for (const journal::Mark& mark : host.marks) mark.AppendToString(&bytes);
+  for (const journal::Reading& reading : host.readings) reading.AppendToString(&bytes);
+  for (const auto& [stack, made] : recording.churn) absl::StrAppend(&bytes, stack, " ", made.bytes, " ", made.blocks);
+  static absl::flat_hash_set<size_t> seen;
+  return seen.insert(std::hash<std::string>()(bytes)).second;
+}
+
 // Bytes left over after the edits cut the file short.
-inline void FuzzLedger(std::string_view bytes) {
-  SampleLedger sample;
+inline void FuzzLedger(std::string_view bytes, Reach reach = Reach::kRenderers) {
+  static SampleLedger sample;
   sample.Damage(bytes);
+  const absl::Cleanup mend = [&] { sample.Damage(bytes); };
   const bool is_cut = bytes.size() % 4 == 3;
   const auto last = static_cast<uint8_t>(is_cut ? bytes.back() : 0);
   const ledger::View view =
@@ -128,7 +137,7 @@ inline void FuzzLedger(std::string_view bytes) {
   if (!view.IsValid()) return;
   Recording recording;
   FoldLeftoverLedger(view, bytes.size() % 4 == 2, recording.hosts["host"], recording);
-  AnalyzeAndRender(recording);
+  if (reach == Reach::kRenderers || IsNew(recording, recording.hosts["host"])) AnalyzeAndRender(recording, reach);
 }
 
 }  // namespace memcreep::fuzz

@@ -2,7 +2,9 @@
 #include <catch2/catch.hpp>
 
 #include "absl/strings/str_replace.h"
+#include "tests/fuzz/journal_changes.h"
 #include "tests/fuzz/recorded_input.h"
+#include "tests/fuzz/sample_journal.h"
 #include "tests/fuzz/seeded.h"
 #include "tests/fuzz/typed_input.h"
 
@@ -82,13 +84,31 @@ TEST_CASE("a ledger that was left behind is a whole recording") {
   CHECK(report.frames[report.diagnosis.findings[0].site.value()].line == 7);
 }
 
+TEST_CASE("the fuzzer's first journal is a whole recording, and stays readable at any time on the clock") {
+  const auto analyze = [](std::optional<int64_t> started_ns) {
+    Recording recording;
+    ReadJournal(SampleJournal(), [&](journal::Record& record) {
+      for (journal::Process& process : *record.mutable_processes())
+        process.set_started_ns(started_ns.value_or(process.started_ns()));
+      recording.Add(recording.hosts["host"], record);
+    });
+    recording.Sort();
+    return Analyze(recording);
+  };
+  CHECK(analyze(std::nullopt).diagnosis.verdict == Verdict::kGrowing);
+  CHECK(analyze(INT64_MIN).seconds == analyze(0).seconds);
+}
+
 TEST_CASE("damaged journals, ledgers and baselines are survived") {
   const std::string journal = FixtureJournal();
   const std::string baseline = ReadFile(kFixtureReport).value();
   std::mt19937 random(1);
   for (int round = 0; round < 150; ++round) {
     CAPTURE(round);
-    REQUIRE_NOTHROW(FuzzJournal(WithBytesChanged(journal, 12, random)));
+    const std::string damaged = WithBytesChanged(journal, 12, random);
+    REQUIRE_NOTHROW(FuzzJournal(damaged));
+    REQUIRE_NOTHROW(FuzzJournal(WithChecksumsMended(damaged)));
+    REQUIRE_NOTHROW(FuzzJournal(WithFieldChanged(journal, random)));
     REQUIRE_NOTHROW(FuzzLedger(WithBytesChanged(std::string(4 + round, '\xff'), 400, random)));
     REQUIRE_NOTHROW(FuzzBaseline(WithBytesChanged(baseline, 2, random)));
   }
