@@ -1,4 +1,4 @@
-/* Prints this Python's row of preload/python/python_layout.h from its own headers, and checks what all versions share. */
+/* Prints this Python's row of preload/python/python_layout.h from its headers, and checks what all versions share. */
 #define Py_BUILD_CORE 1
 #include <Python.h>
 #include <frameobject.h>
