@@ -85,7 +85,7 @@ def test_what_joblib_leaves_in_shared_memory_is_counted():
     before = "import joblib, numpy; pool = joblib.Parallel(2, temp_folder='memory').__enter__()"
     step = """
         pool([joblib.delayed(len)(numpy.full(MIB, epoch))])
-        joblib.dump(numpy.full(MIB, epoch), f"memory/{epoch}")  # grows
+        joblib.dump(numpy.full(2 * MIB, epoch), f"memory/{epoch}")  # grows
     """
     job = training(step, before)
     Path("memory").mkdir()
