@@ -13,7 +13,9 @@ if [[ ! -x $environment/bin/pytest ]]; then
     echo "These tests need micromamba on PATH, to install the frameworks." >&2
     exit 2
   fi
-  micromamba create -y -q -p "$environment" -c conda-forge -f "$root/tests/integrations/environment.txt"
-  "$environment/bin/python" -m pip install -q -r "$root/tests/integrations/requirements.txt"
+  # Compiling every module to bytecode would take longer than the tests, which import few of them.
+  micromamba create -y -q --no-pyc -p "$environment" -c conda-forge -f "$root/tests/integrations/environment.txt"
+  "$environment/bin/python" -m pip install -q --no-compile -r "$root/tests/integrations/requirements.txt"
 fi
+unset PYTHONDONTWRITEBYTECODE
 exec "$environment/bin/python" -m pytest "$root/tests/integrations" "$root/tests/e2e/test_pytest_plugin.py" "$@"
