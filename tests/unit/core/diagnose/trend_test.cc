@@ -3,6 +3,9 @@
 #include <catch2/catch.hpp>
 #include <random>
 
+#include "core/diagnose/student.h"
+#include "tests/unit/core/diagnose/made_up_series.h"
+
 using memcreep::JudgeTrend;
 using memcreep::Point;
 using memcreep::Trend;
@@ -16,7 +19,11 @@ std::vector<Point> FloorsAt(const std::vector<double>& levels) {
   return points;
 }
 
-Trend TrendOfLevels(const std::vector<double>& levels) { return JudgeTrend(FloorsAt(levels), 1); }
+// One a floor is worth calling growth.
+Trend TrendOfLevels(const std::vector<double>& levels, const std::vector<double>& survivors = {}) {
+  return JudgeTrend(FloorsAt(levels), {.least_gain = std::min(static_cast<double>(levels.size() - 1), 24.0)},
+                    FloorsAt(survivors));
+}
 
 // The share of simulated runs that are called growing.
 double GrowingShare(size_t epochs, double rate, double jitter, double drift) {
@@ -34,17 +41,18 @@ double GrowingShare(size_t epochs, double rate, double jitter, double drift) {
 
 }  // namespace
 
-TEST_CASE("Student's quantiles match the tables") {
-  CHECK(memcreep::StudentQuantile(0.05, 1) == Approx(12.706).margin(0.001));
-  CHECK(memcreep::StudentQuantile(0.05, 4) == Approx(2.776).margin(0.001));
-  CHECK(memcreep::StudentQuantile(0.01, 11) == Approx(3.106).margin(0.001));
+TEST_CASE("Student's distribution matches the tables") {
+  CHECK(memcreep::StudentBelow(12.706, 1) == Approx(0.975).margin(1e-5));
+  CHECK(memcreep::StudentBelow(-2.776, 4) == Approx(0.025).margin(1e-4));
+  CHECK(memcreep::StudentBelow(3.106, 11) == Approx(0.995).margin(1e-5));
 }
 
-TEST_CASE("steady growth has the mean and the t-interval of its differences") {
+TEST_CASE("steady growth has its slope, within an interval that its jitter sets") {
   const Trend trend = TrendOfLevels({100, 109, 120, 129, 140});
   CHECK(trend.shape == Trend::kGrowing);
-  CHECK(trend.rate == Approx(10));
-  CHECK(trend.error == Approx(3.182 * 1.1547 / 2).epsilon(0.001));
+  CHECK(trend.rate == Approx(10).epsilon(0.01));
+  CHECK(trend.error > 0.4);
+  CHECK(trend.error < 2);
 }
 
 TEST_CASE("three differences decide nothing") { CHECK(TrendOfLevels({100, 200, 300, 400}).shape == Trend::kUnknown); }
@@ -74,7 +82,7 @@ TEST_CASE("a leak is not hidden by a jump, a long warm-up, a late start, or comi
       std::vector<double>{0, 0, 0, 0, 0, 0, 0, 0, 5, 10, 15, 20}, std::vector<double>{0, 10, 10, 20, 20, 30, 30});
   const Trend trend = TrendOfLevels(levels);
   CHECK(trend.shape == Trend::kGrowing);
-  CHECK(trend.rate == Approx(5));
+  CHECK(trend.rate == Approx(5).epsilon(0.001));
 }
 
 TEST_CASE("a sawtooth is not a leak") {
@@ -93,4 +101,48 @@ TEST_CASE("noise is rarely called growth, and a slow leak stands clear of it in 
   CHECK(GrowingShare(90, 0, 20, 0) < 0.01);
   CHECK(GrowingShare(7, 0, 0, 20) < 0.06);
   CHECK(GrowingShare(90, 2, 5, 0) > 0.95);
+}
+
+TEST_CASE("survivors show a leak under a queue that hides it in the floors, and not in a ring") {
+  std::mt19937 random(3);
+  std::vector<double> floors;
+  std::vector<double> kept;
+  for (int i = 0; i < 12; ++i) {
+    kept.push_back(4.0 * i);
+    floors.push_back(kept.back() + (i % 4 == 1 ? 0 : static_cast<double>(random() % 200)));
+  }
+  CHECK_FALSE(TrendOfLevels(floors).grows());
+  CHECK(TrendOfLevels(floors, kept).grows());
+  CHECK(TrendOfLevels(floors, kept).rate == Approx(4).epsilon(0.001));
+  CHECK_FALSE(TrendOfLevels(std::vector<double>(12, 44), kept).grows());
+}
+
+TEST_CASE("a rise that dies away says how much is to come, and one that speeds up says how fast") {
+  std::vector<double> slowing;
+  std::vector<double> speeding;
+  for (int i = 0; i <= 20; ++i) {
+    slowing.push_back(1000 * -std::expm1(-i / 15.0));
+    speeding.push_back(10 * i + i * i);
+  }
+  CHECK(TrendOfLevels(slowing).bend.value().remaining == Approx(1000 - slowing.back()).epsilon(0.02));
+  CHECK(TrendOfLevels(speeding).bend.value().acceleration == Approx(2));
+  CHECK(TrendOfLevels(speeding).bend.value().rate == Approx(50));
+}
+
+TEST_CASE("the error rates on thousands of made-up series are within the manual's promise") {
+  using memcreep::made_up::kKinds;
+  const auto tallies = memcreep::made_up::JudgeAll(GENERATE(101, 102), 10, true);
+  std::array<memcreep::made_up::Tally, 2> sums;
+  for (const auto& kind : kKinds) sums.at(kind.leaks) += tallies.at(kind.name);
+  auto [all, leaking] = sums;
+  CHECK(100 * all.false_growing < all.series);
+  CHECK(100 * leaking.false_healthy < leaking.series);
+  all += leaking;
+  CHECK(10 * all.inconclusive < all.series);
+  CHECK(10 * all.covered >= 9 * all.intervals);
+}
+
+TEST_CASE("a series that rises in uneven jumps is not bounded by its rests") {
+  const Trend trend = TrendOfLevels({100, 120, 120, 150, 150, 210, 330, 330});
+  CHECK(trend.upper > 10);
 }

@@ -1,7 +1,7 @@
 #include <catch2/catch.hpp>
 
 #include "core/books/stack_catalog.h"
-#include "core/diagnose/growth.h"
+#include "core/diagnose/diagnose.h"
 
 using namespace memcreep;  // NOLINT(google-build-using-namespace)
 
@@ -11,47 +11,66 @@ namespace {
 class Floors {
  public:
   Floors() {
-    report_.groups.emplace_back();
-    report_.paths.emplace_back();
-    for (int number = 1; number <= 8; ++number) {
-      report_.epochs.push_back(
-          {.number = number, .floor = Balance{.seconds = 2.0 * number, .is_measured = true, .groups = {{}}}});
-    }
+    books_.groups.emplace_back();
+    books_.paths.emplace_back();
+    books_.was_watched = true;
+    books_.ending = {.kind = EndingKind::kExited, .status = 0};
+    span_ = {.axis = WorkingSpan::kEpochs, .seconds_per_unit = 2, .groups = {{.accounts = std::vector<Accounts>(8)}}};
+    for (int number = 1; number <= 8; ++number) span_.looks.push_back({1.0 * number, 2.0 * number, number, 0, true});
   }
 
   // Applies to the series that follow.
-  Floors& Sampling(uint64_t period, float block_bytes) {
-    report_.sample_bytes = period;
+  Floors& Sampling(uint64_t period, double block_bytes) {
+    books_.sample_bytes = period;
     block_bytes_ = block_bytes;
     return *this;
   }
 
   Floors& With(Account account, const std::function<double(double)>& mib, const std::string& library = "") {
-    const auto site = static_cast<FrameIndex>(report_.frames.size() + 1);
-    report_.frames.push_back({.is_python = true, .file = library});
-    report_.frames.push_back({.is_python = true, .is_own = true, .function = "profiler", .file = "/matplotlib/job.py"});
-    report_.stacks.push_back({{site - 1, site}, site});
-    for (Epoch& epoch : report_.epochs) {
-      const auto bytes = static_cast<int64_t>(mib(static_cast<double>(epoch.number)) * kMiB);
-      epoch.floor->accounts[account] += bytes;
-      epoch.floor->groups[0].accounts[account] += bytes;
-      if (!IsHeldBySites(account)) continue;
-      epoch.floor->shares.push_back({bytes, static_cast<float>(bytes) / block_bytes_,
-                                     static_cast<StackIndex>(report_.stacks.size() - 1), 0, 0, account});
+    const auto site = static_cast<FrameIndex>(books_.frames.size() + 1);
+    books_.frames.push_back({.is_python = library.ends_with(".py"), .function = library, .file = library});
+    books_.frames.push_back({.is_python = true, .is_own = true, .function = "profiler", .file = "/matplotlib/job.py"});
+    books_.stacks.push_back({{site - 1, site}, site});
+    Trace trace{.stack = static_cast<StackIndex>(books_.stacks.size() - 1), .account = account};
+    GroupTrace& group = span_.groups[0];
+    for (size_t i = 0; i < span_.looks.size(); ++i) {
+      trace.resident.push_back(static_cast<float>(mib(span_.looks[i].x) * kMiB));
+      group.accounts[i][account] += static_cast<int64_t>(trace.resident.back());
     }
+    group.held = group.accounts.back();
+    trace.held = trace.resident.back();
+    trace.blocks = trace.held / block_bytes_;
+    trace.blocks_at_first = trace.resident[0] / block_bytes_;
+    if (IsHeldBySites(account)) span_.traces.push_back(std::move(trace));
+    return *this;
+  }
+
+  // These two apply to the latest series.
+  Floors& Within(const std::function<double(double)>& mib) {
+    for (const Look& look : span_.looks)
+      span_.traces.back().allocated.push_back(static_cast<float>(mib(look.x) * kMiB));
+    return *this;
+  }
+  Floors& InAnImport() {
+    span_.traces.back().is_import = true;
     return *this;
   }
 
   Floors& WalkedUntil(int last) {
-    for (Epoch& epoch : report_.epochs) epoch.floor->is_measured = epoch.number <= last;
+    for (Look& look : span_.looks) look.is_measured = look.x <= last;
     return *this;
   }
 
-  Diagnosis Judge() const { return DiagnoseGrowth(Scope(report_, report_.epochs, EpochSource::kLog, std::nullopt)); }
+  Diagnosis Judge(const std::set<Owner>& excused = {}) const {
+    Books books = books_;
+    books.hosts.push_back({.spans = {span_}});
+    return Diagnose(books, std::nullopt, excused).diagnosis;
+  }
 
  private:
-  Report report_;
-  float block_bytes_ = kMiB;
+  Books books_;
+  WorkingSpan span_;
+  double block_bytes_ = kMiB;
 };
 
 std::vector<Cause> CausesOf(const Diagnosis& diagnosis) {
@@ -77,17 +96,21 @@ TEST_CASE("a site's growth is found though the total is too noisy to show it") {
 }
 
 TEST_CASE("a few lucky samples do not take a site over the threshold, unless the kernel's total agrees") {
-  const auto judge = [](uint64_t period, float block_bytes, const std::function<double(double)>& slack) {
+  const auto judge = [](uint64_t period, double block_bytes, const std::function<double(double)>& slack) {
     Floors floors;
     floors.Sampling(period, block_bytes).With(Account::kHeap, Rising(0.7)).With(Account::kAllocatorSlack, slack);
     return floors.Judge().verdict;
   };
   const auto overestimate = Rising(-0.4, 10);
   CHECK(judge(512 << 10, 1000, overestimate) == Verdict::kHealthy);
-  CHECK(judge(512 << 10, 1000, Swinging) == Verdict::kHealthy);
+  // The troughs of a regular swing would show the total's rise.
+  const auto noisy = [](double epoch) {
+    return std::array{90, 200, 10, 150, 60, 180, 0, 70}.at(static_cast<size_t>(epoch) - 1);
+  };
+  CHECK(judge(512 << 10, 1000, noisy) == Verdict::kInconclusive);
   CHECK(judge(512 << 10, 1000, Rising(0)) == Verdict::kGrowing);
-  CHECK(judge(64 << 10, 1000, Swinging) == Verdict::kGrowing);
-  CHECK(judge(512 << 10, 2 << 20, Swinging) == Verdict::kGrowing);
+  CHECK(judge(64 << 10, 1000, noisy) == Verdict::kGrowing);
+  CHECK(judge(512 << 10, 2 << 20, noisy) == Verdict::kGrowing);
 }
 
 TEST_CASE("a site that grows only as another shrinks is no leak") {
@@ -98,8 +121,8 @@ TEST_CASE("a site that grows only as another shrinks is no leak") {
 
 TEST_CASE("copying that is carried forward for lack of page walks is no plateau") {
   const auto until = [](double last) { return [=](double epoch) { return 6 * std::min(epoch, last); }; };
-  CHECK(Floors().With(Account::kCopied, until(6)).WalkedUntil(6).Judge().verdict == Verdict::kGrowing);
-  for (const int walked : {2, 4, 5}) {
+  CHECK(Floors().With(Account::kCopied, until(5)).WalkedUntil(5).Judge().verdict == Verdict::kGrowing);
+  for (const int walked : {2, 4}) {
     const Diagnosis unseen = Floors().With(Account::kCopied, until(walked)).WalkedUntil(walked).Judge();
     CHECK(unseen.verdict == Verdict::kInconclusive);
     CHECK(unseen.findings.empty());
@@ -145,6 +168,55 @@ TEST_CASE("slack that ratchets up a little is a heap settling, but steady or lar
   CHECK(judge(1, ratchet).is_settling);
   CHECK(CausesOf(judge(30, ratchet)) == std::vector{Cause::kFragmentation});
   CHECK(CausesOf(judge(1, {10, 12, 14, 17, 19, 21, 23, 25})) == std::vector{Cause::kFragmentation});
+}
+
+TEST_CASE("the nodes of a kept graph are a leak, however little they weigh beside what they pin") {
+  const auto causes = [](const std::string& function) {
+    Floors floors;
+    floors.Sampling(512 << 10, 200).With(Account::kHeap, Rising(0.3), function);
+    return CausesOf(floors.With(Account::kAllocatorSlack, Rising(40)).Judge());
+  };
+  CHECK(causes("torch::autograd::VariableType::addmm") == std::vector{Cause::kHeapLeak, Cause::kFragmentation});
+  CHECK(causes("PyArray_Resize") == std::vector{Cause::kFragmentation});
+}
+
+TEST_CASE("what an import made is neither a leak nor a pin") {
+  CHECK(Floors().With(Account::kHeap, Rising(20)).InAnImport().Judge().verdict == Verdict::kHealthy);
+  const Diagnosis pinned =
+      Floors().With(Account::kHeap, Rising(1)).InAnImport().With(Account::kAllocatorSlack, Rising(40)).Judge();
+  REQUIRE(CausesOf(pinned) == std::vector{Cause::kFragmentation});
+  CHECK_FALSE(pinned.findings[0].site);
+}
+
+TEST_CASE("a block that is being filled has a bound, unless another will follow it") {
+  const Diagnosis buffer = Floors().With(Account::kHeap, Rising(10)).Within(Rising(0, 500)).Judge();
+  CHECK(buffer.verdict == Verdict::kHealthy);
+  REQUIRE(CausesOf(buffer) == std::vector{Cause::kFilling});
+  CHECK(buffer.findings[0].bound_bytes == 500 * kMiB);
+  CHECK(Floors().With(Account::kHeap, Rising(10), "tsl::BFCAllocator::Extend").Within(Rising(0, 500)).Judge().verdict ==
+        Verdict::kGrowing);
+  const auto in_chunks = [](double epoch) { return epoch < 5 ? 48 : 96; };
+  CHECK(Floors().With(Account::kHeap, Rising(10)).Within(in_chunks).Judge().verdict == Verdict::kGrowing);
+}
+
+TEST_CASE("growth that is neither shown nor bounded is inconclusive, with a suspect and a time") {
+  const std::vector<double> levels = {100, 190, 120, 260, 150, 210, 390, 330};
+  const Diagnosis diagnosis =
+      Floors().With(Account::kHeap, [&](double epoch) { return levels.at(static_cast<size_t>(epoch) - 1); }).Judge();
+  CHECK(diagnosis.verdict == Verdict::kInconclusive);
+  CHECK(diagnosis.suspect.value().site == 1U);
+  CHECK(diagnosis.seconds_more >= 14);
+  CHECK(diagnosis.growth.upper_bytes_per_second > 16.0 * kMiB);
+}
+
+TEST_CASE("an excused leak takes with it the slack that it could pin, and no more") {
+  const auto judge = [](double slack) {
+    return Floors().With(Account::kHeap, Rising(2)).With(Account::kAllocatorSlack, Rising(slack)).Judge({{0, 0}});
+  };
+  CHECK(judge(6).verdict == Verdict::kHealthy);
+  CHECK(CausesOf(judge(90)) == std::vector{Cause::kFragmentation});
+  CHECK(CausesOf(Floors().With(Account::kHeap, Rising(20)).With(Account::kUnexplained, Rising(9)).Judge({{0, 0}})) ==
+        std::vector{Cause::kMappingLeak});
 }
 
 TEST_CASE("advice follows the library's frames, never the names in the user's code") {
