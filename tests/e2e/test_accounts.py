@@ -123,7 +123,7 @@ def test_workers_that_restart_are_blamed_for_what_they_copy():
                 os._exit(0)
             os.wait()
     """)
-    result = record(PYTHON, job)
+    result = record(PYTHON, job, flags=["--sample-bytes", "64k"])
     assert result["verdict"] == "healthy"
     (finding,) = [f for f in result["findings"] if f["cause"] == "copy-on-write"]
     assert (finding["role"], finding["site"]["line"]) == ("workers", marked_line(job, "built"))
