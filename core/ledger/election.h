@@ -1,6 +1,7 @@
 // Starts the collector of a job and host unless there is one. Nothing here allocates: the shim uses it too.
 #pragma once
 
+#include <poll.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -15,16 +16,27 @@ inline constexpr int kCollectorLockFd = 3;
 
 namespace internal {
 
+// Without close_range the open ones are asked for in batches. Under gVisor, closing every number takes seconds.
+inline void CloseFrom(int first) {
+  constexpr int kCloseRange = 436;
+  if (syscall(kCloseRange, first, ~0U, 0) == 0) return;
+  std::array<pollfd, 256> batch;
+  for (int fd = first; fd < 65536;) {
+    for (pollfd& entry : batch) entry = {fd++, 0, 0};
+    poll(batch.data(), batch.size(), 0);
+    for (const pollfd& entry : batch) {
+      if (entry.revents != POLLNVAL) close(entry.fd);
+    }
+  }
+}
+
 [[noreturn]] inline void BecomeCollector(const char* command, const Place& place, int lock) {
   setsid();
   const int moved = fcntl(lock, F_DUPFD, kCollectorLockFd + 1);
   const int null = open("/dev/null", O_RDWR);
   for (int fd = 0; fd < kCollectorLockFd; ++fd) dup2(null, fd);
   dup2(moved, kCollectorLockFd);
-  constexpr int kCloseRange = 436;
-  if (syscall(kCloseRange, kCollectorLockFd + 1, ~0U, 0) != 0) {
-    for (int fd = kCollectorLockFd + 1; fd < 65536; ++fd) close(fd);
-  }
+  CloseFrom(kCollectorLockFd + 1);
   const std::array<const char*, 5> arguments = {command, "collect", place.output.c_str(), place.ledgers.c_str()};
   // The job's LD_PRELOAD and LD_LIBRARY_PATH are not meant for it.
   const std::array<const char*, 1> environment = {nullptr};
