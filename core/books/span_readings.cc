@@ -78,9 +78,11 @@ class Chooser {
   std::vector<Candidate> Lowest(const std::vector<Candidate>& candidates,
                                 const std::function<double(double)>& stretch_of) const {
     std::vector<Candidate> lowest;
+    std::vector<Candidate> first;
     for (const Candidate& candidate : candidates) {
       if (lowest.empty() || stretch_of(candidate.x) != stretch_of(lowest.back().x)) {
         lowest.push_back(candidate);
+        first.push_back(candidate);
         continue;
       }
       const Tally& best = story_.tallies[lowest.back().reading];
@@ -94,9 +96,12 @@ class Chooser {
           (gains_walk && has_copies_ && above < margin) || (keeps_walk && above < -margin))
         lowest.back() = candidate;
     }
-    // Two stretches can have their lowest side by side.
+    // Two stretches can have their lowest side by side, which is one piece of evidence and not two.
     const double usual =
         lowest.size() < 2 ? 0 : (lowest.back().x - lowest[0].x) / static_cast<double>(lowest.size() - 1);
+    for (size_t i = lowest.size(); i-- > 1;) {
+      if (lowest[i].x - lowest[i - 1].x < usual / 3) lowest[i - 1] = first[i - 1];
+    }
     lowest.erase(std::unique(lowest.begin(), lowest.end(),
                              [&](const Candidate& a, const Candidate& b) { return b.x - a.x <= usual / 50; }),
                  lowest.end());

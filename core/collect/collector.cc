@@ -156,8 +156,9 @@ void Collector::ReadAtRound(bool is_epoch, int64_t number) {
 }
 
 // Without forked workers nothing is copied, and the cheap figures give a verdict its totals.
-Schedule::Purpose Collector::PurposeOfFloor(Schedule::Purpose purpose) {
-  return HasForkedWorkers() ? purpose : Schedule::kEssential;
+Schedule::Purpose Collector::NextBoundary() {
+  const Schedule::Purpose purpose = schedule_.NextBoundary(Age());
+  return HasForkedWorkers() || schedule_.AreWalksCheap() ? purpose : Schedule::kEssential;
 }
 
 bool Collector::HasForkedWorkers() {
@@ -167,7 +168,8 @@ bool Collector::HasForkedWorkers() {
 
 // Until a job shows its rounds, these walks are its only floors.
 Schedule::Purpose Collector::PurposeOfPeriodicWalk() {
-  return schedule_.HasRounds() ? Schedule::kOptional : PurposeOfFloor(Schedule::kForVerdict);
+  if (schedule_.HasRounds(Age())) return Schedule::kOptional;
+  return HasForkedWorkers() ? Schedule::kForVerdict : Schedule::kEssential;
 }
 
 void Collector::KeepMark(const PendingMark& pending, std::optional<Instant> read_at) {

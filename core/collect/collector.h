@@ -41,8 +41,7 @@ class Collector {
   bool IsWorthReading(const PendingMark& pending);
   bool HasForkedWorkers();
   Schedule::Purpose PurposeOfPeriodicWalk();
-  Schedule::Purpose PurposeOfFloor(Schedule::Purpose purpose);
-  Schedule::Purpose NextBoundary() { return PurposeOfFloor(schedule_.NextBoundary()); }
+  Schedule::Purpose NextBoundary();
   void FollowRankZero();
   void FoldEnded();
   void Tick();

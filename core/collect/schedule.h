@@ -34,16 +34,20 @@ class Schedule {
   void Charge(Purpose purpose, Duration age, Duration cpu) {
     spent_[purpose == kForVerdict && MayWalk(kEssential, age) ? kEssential : purpose] += cpu;
     last_walk_ = age;
+    last_cost_ = cpu;
   }
+  bool AreWalksCheap() const { return last_cost_ < 100ms; }
 
   // Call once for each new epoch. A verdict needs the first dozen, and then one whenever there are a quarter more.
-  Purpose NextBoundary() {
+  Purpose NextBoundary(Duration age) {
+    last_boundary_ = age;
     if (++boundaries_ > 12 && boundaries_ < needed_boundary_ + needed_boundary_ / 4) return kEssential;
     needed_boundary_ = boundaries_;
     return kForVerdict;
   }
 
-  bool HasRounds() const { return boundaries_ >= 5; }
+  // Whether epochs give the floors. They may have ended long before the job does.
+  bool HasRounds(Duration age) const { return boundaries_ >= 5 && age < 2 * last_boundary_; }
 
   // Call once for each reading of the ledgers. A verdict goes by the last census, which is then never far back.
   bool IsCensusDue(Duration age) {
@@ -58,7 +62,7 @@ class Schedule {
   void NoteWorkers(Duration age) { first_workers_ = std::min(first_workers_, age); }
   bool IsPeriodicWalkDue(Duration age) const {
     const Duration usual = std::clamp<Duration>(age / 8, 1s, 10min);
-    if (HasRounds() || age < first_workers_) return SinceLastWalk(age) >= usual;
+    if (HasRounds(age) || age < first_workers_) return SinceLastWalk(age) >= usual;
     return SinceLastWalk(age) >= std::clamp<Duration>((age - first_workers_) / 4, 200ms, usual);
   }
 
@@ -66,7 +70,7 @@ class Schedule {
   std::array<Duration, 4> spent_{};
   int64_t boundaries_ = 0, needed_boundary_ = 0;
   int64_t readings_ = 0, census_reading_ = 0;
-  Duration last_walk_{}, census_age_{}, first_workers_ = Duration::max();
+  Duration last_walk_{}, last_cost_{}, last_boundary_{}, census_age_{}, first_workers_ = Duration::max();
 };
 
 }  // namespace memcreep

@@ -146,7 +146,8 @@ class Blamer {
   bool IsUnexplained(Role role) const {
     const Points unexplained = evidence_.Walked(evidence_.Floors(Only(kUnexplained), role));
     const Points slack = evidence_.Walked(evidence_.Floors(Only(kAllocatorSlack), role));
-    return slack.size() >= 2 && unexplained.back().y - unexplained[0].y > std::max(slack.back().y - slack[0].y, 0.0);
+    if (slack.size() < 2) return Survived(evidence_.TracesOf(IsBlocks, role)) <= 0;
+    return unexplained.back().y - unexplained[0].y > std::max(slack.back().y - slack[0].y, 0.0);
   }
 
   void FindRemainder(Role role) {
@@ -163,6 +164,12 @@ class Blamer {
     if (!IsUnexplained(role)) return FindFragmentation(role, trend);
     Finding finding = FindingAt(FactsOf(kUnexplained).cause, {role}, {}, evidence_);
     finding.bytes = evidence_.Held(kUnexplained, role);
+    if (evidence_.Walked(floors).size() < 2) {
+      finding.evidence =
+          "The total grows and no line's blocks do. No page walk ran, so what it is made of is not known.";
+      finding.advice = "Read the notices, and run it for longer.";
+      return Add(std::move(finding), trend);
+    }
     finding.evidence = "The account unexplained grows.";
     finding.advice =
         "No hook saw this memory. Look for a library that has its own allocator or makes system calls directly, and "
@@ -197,7 +204,8 @@ class Blamer {
     }
 
     Finding finding = FindingAt(Cause::kFragmentation, pin.key, pin.traces, evidence_);
-    finding.bytes = evidence_.Held(kAllocatorSlack, role);
+    finding.bytes = evidence_.Held(kAllocatorSlack, role) +
+                    (evidence_.looks().back().is_measured ? 0 : evidence_.Held(kUnexplained, role));
     finding.evidence = StrCat("The allocator holds ", FormatBytes(static_cast<double>(finding.bytes)),
                               " that is free but cannot be given back",
                               pin.key.site ? ", probably pinned by this line's blocks." : ".");

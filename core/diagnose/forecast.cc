@@ -9,7 +9,7 @@ namespace {
 
 constexpr double kLargest = 1e18;
 
-int64_t Whole(double value) { return static_cast<int64_t>(std::clamp(value, -kLargest, kLargest)); }
+int64_t Whole(double value) { return std::llround(std::clamp(value, -kLargest, kLargest)); }
 
 // How much higher the peaks will be some seconds from now.
 struct Path {

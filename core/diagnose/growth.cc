@@ -97,6 +97,7 @@ class GrowthDoctor {
     Trend copying = copying_;
     if (copying.shape == Trend::kUnknown) copying = {};
     Trend bound = Plus(parts.upper < total_.upper ? parts : total_, copying);
+    bound.error = std::max(bound.upper - bound.rate, 0.0);
     // Blocks that pile up in the allocator's slack do not show in the total yet.
     const Trend live = evidence_.Judge(sites_.others);
     if (live.odds > 1 && live.rate > bound.upper) bound = live;

@@ -42,6 +42,7 @@ class LeastSquares {
 
   size_t count() const { return count_; }
   double rate() const { return xy_ / xx_; }
+  bool is_exact() const { return yy_ > 0 && Residue(rate(), 0) < 1e-12 * yy_; }
   double StandardError(double resolution) const {
     return std::sqrt(Residue(rate(), resolution) / static_cast<double>(count_ - 1) / xx_);
   }
@@ -77,6 +78,7 @@ struct Fit {
   double level, slope;  // Logarithms of weights at first, and then the weights.
   double rate, standard_error;
   size_t degrees;
+  bool is_exact;  // It slopes, and every point lies on its line.
 
   double weight() const { return level + slope; }
   double Below(double value) const { return StudentBelow((value - rate) / standard_error, degrees); }
@@ -149,7 +151,7 @@ class Fitter {
       const bool may_slope = squares.count() >= least_differences;
       fits.push_back({begin, jump, prior + squares.AsLevel(resolution_),
                       may_slope ? prior + squares.AsSlope(resolution_, range_) : std::numeric_limits<double>::lowest(),
-                      squares.rate(), squares.StandardError(resolution_), squares.count() - 1});
+                      squares.rate(), squares.StandardError(resolution_), squares.count() - 1, squares.is_exact()});
     }
   }
 
@@ -166,7 +168,7 @@ double Quantile(const std::vector<Fit>& fits, double share) {
     low = std::min(low, fit.rate - 13 * fit.standard_error);  // The 97.5% point with one degree of freedom.
     high = std::max(high, fit.rate + 13 * fit.standard_error);
   }
-  for (int round = 0; round < 28; ++round) {
+  for (int round = 0; round < 40; ++round) {
     const double middle = std::midpoint(low, high);
     double below = 0;
     for (const Fit& fit : fits) below += fit.weight() * fit.Below(middle);
@@ -195,8 +197,11 @@ Regime FitLastRegime(std::span<const Point> points, size_t least_differences, do
   std::ranges::stable_sort(fits, std::greater(), &Fit::weight);
   fits.resize(std::min(fits.size(), kMostFitsInInterval));
   std::erase_if(fits, [least = fits[0].weight() / 1000](const Fit& fit) { return fit.weight() < least; });
+  const Fit& likeliest = fits[0];
+  if (likeliest.is_exact && likeliest.begin == 0 && !likeliest.jump)
+    return {likeliest.rate, likeliest.rate, likeliest.rate, rising / not_rising};
   return {Quantile(fits, 0.5), Quantile(fits, 0.025), Quantile(fits, 0.975),
-          rising / not_rising, fits[0].begin,         fits[0].jump};
+          rising / not_rising, likeliest.begin,       likeliest.jump};
 }
 
 }  // namespace memcreep

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 namespace memcreep {
 namespace {
@@ -47,18 +48,23 @@ bool IsEvenlyBorn(Series survivors, double grain) {
          std::min({gain_in(0, 3), gain_in(1, 3), gain_in(2, 3)}) >= gain / 8;
 }
 
-// Takes out up to two lone jumps that are far taller than anything that came back.
+// Takes out up to two lone jumps that are far taller than anything that came back. Few points understate that. If
+// there is a third like them, they may be how the series grows, and all stay.
 void RemoveSteps(Points& floors, Points& survivors) {
-  const double least = 1.5 * TallestTooth(floors);
-  for (int steps = 0; steps < 2; ++steps) {
+  const double least = (1.5 + 4 / static_cast<double>(floors.size())) * TallestTooth(floors);
+  const std::pair as_given(floors, survivors);
+  double removed = 0;
+  for (int steps = 0;; ++steps) {
     const auto rise_to = [&](size_t i) { return i > 0 && i < floors.size() ? floors[i].y - floors[i - 1].y : 0; };
     size_t at = 1;
     for (size_t i = 2; i < floors.size(); ++i) at = rise_to(i) > rise_to(at) ? i : at;
     const double rise = rise_to(at);
-    if (rise <= least || rise < 2 * std::max(rise_to(at - 1), rise_to(at + 1))) return;
+    if (steps == 2 && rise > std::max(least, removed / 4) && at > 1) std::tie(floors, survivors) = as_given;
+    if (steps == 2 || rise <= least || rise < 2 * std::max(rise_to(at - 1), rise_to(at + 1))) return;
     const double survived = at < survivors.size() ? survivors[at].y - survivors[at - 1].y : 0;
     for (Point& floor : std::span(floors).subspan(at)) floor.y -= rise;
     for (size_t i = at; i < survivors.size(); ++i) survivors[i].y -= survived;
+    removed = rise;
   }
 }
 
@@ -74,8 +80,12 @@ double BoundByWhatStayed(Series all_floors, Series all_survivors, bool seems_to_
   const double late_low = std::ranges::min(Series(late, floors.end()), {}, &Point::y).y;
   const double tooth = TallestTooth(floors);
   if (late_low > earlier_high || floors.back().y > earlier_high + tooth / 2)
-    return seems_to_rise ? INFINITY : (floors.back().y + tooth - std::min(late[-1].y, late_low)) / (floors.back().x - late[-1].x);
-  if (6 * survivors.size() < 5 * floors.size()) survivors = LowerEnvelope(floors);
+    return seems_to_rise ? INFINITY
+                         : (floors.back().y + tooth - std::min(late[-1].y, late_low)) / (floors.back().x - late[-1].x);
+  // Without ages, the lowest floors stand in. The earlier one may have caught this much that was about to go.
+  const bool has_ages = 6 * survivors.size() >= 5 * floors.size();
+  const double caught = has_ages ? 0 : 2 * tooth / static_cast<double>(floors.size());
+  if (!has_ages) survivors = LowerEnvelope(floors);
   Series stayed = WithoutYoungest(survivors);
   // The series may end partway up a tooth.
   const Points troughs = Troughs(floors);
@@ -84,7 +94,7 @@ double BoundByWhatStayed(Series all_floors, Series all_survivors, bool seems_to_
   double bound = INFINITY;
   for (const Point& from : stayed) {
     const double length = stayed.back().x - from.x;
-    if (length >= third) bound = std::min(bound, (stayed.back().y - from.y) / length);
+    if (length >= third) bound = std::min(bound, (stayed.back().y - from.y + caught) / length);
   }
   return bound;
 }
@@ -249,7 +259,11 @@ class TrendJudge {
     }
     const Points envelope = LowerEnvelope(floors_);
     // Where the last point alone is high, it is a step only if nothing else ever moved.
-    const double rise = envelope[envelope.size() - (tooth_ < standard_.least_gain ? 1 : 2)].y - floors_[0].y;
+    double level = envelope[envelope.size() - (tooth_ < standard_.least_gain ? 1 : 2)].y;
+    // The series may end partway up a tooth.
+    if (const Points troughs = Troughs(floors_); troughs.size() > 1 && level - troughs.back().y <= tooth_)
+      level = std::min(level, troughs.back().y);
+    const double rise = level - floors_[0].y;
     if (rise < std::max(standard_.least_gain, tooth_ / 2)) return trend;
     double steepest = 0;
     for (size_t i = 1; i < envelope.size(); ++i) steepest = std::max(steepest, envelope[i].y - envelope[i - 1].y);

@@ -101,7 +101,8 @@ std::string MismatchOfUnits(const Report& report, const std::string& unit) {
 
 Criterion JudgeMaxGrowth(const Report& report, const GrowthLimit& limit) {
   const Diagnosis& diagnosis = report.diagnosis;
-  if (diagnosis.verdict == Verdict::kInconclusive) return NoVerdict("max-growth", report);
+  const bool has_bound = diagnosis.verdict != Verdict::kInconclusive || diagnosis.doubt == Doubt::kTooUneven;
+  if (!has_bound) return NoVerdict("max-growth", report);
   if (const std::string mismatch = MismatchOfUnits(report, limit.unit); !mismatch.empty())
     return {"max-growth", Outcome::kInconclusive, mismatch};
   const bool per_hour = limit.unit == "hour";
@@ -113,6 +114,8 @@ Criterion JudgeMaxGrowth(const Report& report, const GrowthLimit& limit) {
                             SizeWords(limit.bytes), ".", more),
                      outcome == Outcome::kPass ? std::vector<size_t>() : GrowingFindings(report)};
   };
+  if (diagnosis.verdict == Verdict::kInconclusive)
+    return rate.bytes + rate.error <= allowed ? ruled(Outcome::kPass, "within") : NoVerdict("max-growth", report);
   if (diagnosis.verdict == Verdict::kGrowing) {
     if (rate.bytes > allowed) return ruled(Outcome::kFail, "over");
     if (rate.bytes + rate.error > allowed) return ruled(Outcome::kInconclusive, "too close to", " Run it for longer.");

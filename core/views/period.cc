@@ -20,6 +20,7 @@ Checkpoint EndOfEpoch(const Report& report, const Epoch& epoch) {
   std::string name = absl::StrCat(UnitOfRun(report), " ", epoch.number);
   if (report.epoch_source == EpochSource::kTime) absl::StrAppend(&name, " (", FormatDuration(epoch.end_seconds), ")");
   if (epoch.life > 0) absl::StrAppend(&name, " (restart ", epoch.life, ")");
+  if (epoch.life == 0 && epoch.stage > 0) absl::StrAppend(&name, " (stage ", epoch.stage + 1, ")");
   if (!epoch.floor) return {"the peak of " + name, &epoch.peak};
   return {name, &*epoch.floor, &epoch};
 }
@@ -47,7 +48,7 @@ Period RiseToPeak(const Report& report) {
   return {epoch != report.epochs.end() ? FloorBefore(report, &*epoch) : Checkpoint{}, peak};
 }
 
-// After a restart numbers can repeat, and the latest is meant.
+// After a restart or in a new stage, numbers can repeat, and the latest is meant.
 absl::StatusOr<const Epoch*> FindEpoch(const Report& report, const std::string& text, const std::string& when) {
   int64_t number = 0;
   if (!absl::SimpleAtoi(text, &number)) {

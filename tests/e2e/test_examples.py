@@ -37,6 +37,7 @@ DIAGNOSES = [
     ("fragmentation", "fragmentation", "growing", "main", "pin pages"),
     ("file_cache", "file-cache", "healthy", "main", "Nothing needs fixing"),
     ("peak", "peak", "healthy", "main", "limit must cover"),
+    ("filling", "filling", "healthy", "main", "will stop"),
     ("plateau", "plateau", "healthy", "main", "filled up"),
     ("step", "step", "healthy", "main", "once"),
     ("oversubscription", "oversubscription", "healthy", "main", "NUM_THREADS"),

@@ -70,6 +70,7 @@ inline journal::Record SampleEpoch(int64_t number, bool has_worker) {
     holding.set_stack(1);
     holding.set_bytes(id == kMain ? held : kMiB);
     if (!has_worker) continue;
+    holding.set_untouched(0);
     journal::Walk& walk = *process.mutable_detail()->mutable_walk();
     walk.set_anon(held);
     walk.set_anon_share(held / 2 + kMiB);

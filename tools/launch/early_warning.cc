@@ -10,6 +10,11 @@
 #include "tools/support/open_report.h"
 
 namespace memcreep {
+namespace {
+
+constexpr size_t kMostWarnings = 3;
+
+}  // namespace
 
 EarlyWarning::EarlyWarning(const MovablePath& recording, bool enabled)
     : recording_(recording), enabled_(enabled), started_(Now()), next_(started_ + 2s) {}
@@ -18,13 +23,15 @@ Duration EarlyWarning::Poll() {
   if (!enabled_) return 1h;
   if (Now() >= next_) {
     const Duration cpu_before = OwnCpuTime();
-    std::optional<std::string> warning;
-    if (const absl::StatusOr<Report> report = PeekReport(recording_.Now()); report.ok()) warning = WarningFor(*report);
+    std::optional<Warning> warning;
+    if (const absl::StatusOr<Report> report = PeekReport(recording_.Now()); report.ok())
+      warning = WarningFor(*report, subjects_);
     mi_collect(true);
     if (warning) {
-      enabled_ = false;
+      subjects_.insert(warning->subject);
+      enabled_ = subjects_.size() < kMostWarnings;
       const sighandler_t previous = std::signal(SIGPIPE, SIG_IGN);
-      WriteAll(STDERR_FILENO, "\n" + Printable(*warning) + "\n");
+      WriteAll(STDERR_FILENO, "\n" + Printable(warning->line) + "\n");
       std::signal(SIGPIPE, previous);
     }
     // Looks get rarer as the job ages, and in the long run take a thousandth of the time.

@@ -1,5 +1,8 @@
-// Says once on stderr that a running job is on course to hit its memory limit.
+// Says on stderr that a running job is on course to hit its memory limit. Loading data can look like that, so it
+// speaks again if that growth stops and another takes over.
 #pragma once
+
+#include <set>
 
 #include "core/base/system.h"
 
@@ -16,6 +19,7 @@ class EarlyWarning {
   const MovablePath& recording_;
   bool enabled_;
   Instant started_, next_;
+  std::set<std::string> subjects_;  // Of the warnings so far.
 };
 
 }  // namespace memcreep

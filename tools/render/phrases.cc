@@ -67,7 +67,10 @@ std::string NeedSentence(const Report& report) {
   const std::string subject = forecast.planned_epochs
                                   ? StrCat("A run of ", *forecast.planned_epochs, " ", Plural(forecast.planned_unit))
                                   : "The run";
-  const std::string error = forecast.needed_error_bytes >= kMiB ? " ± " + BytesPhrase(forecast.needed_error_bytes) : "";
+  const std::string error =
+      forecast.needed_error_bytes >= std::max(kMiB, *forecast.needed_bytes / 100)
+          ? StrCat(" (", BytesPhrase(*forecast.needed_bytes + forecast.needed_error_bytes), " at most)")
+          : "";
   const std::string fit =
       !forecast.fits ? ""
                      : StrCat(*forecast.fits ? ", which fits in " : ", which does not fit in ", LimitPhrase(forecast));
@@ -108,8 +111,9 @@ std::string VerdictPhrase(const Report& report) {
     first += host.spans[0].looks.front().total;
     last += host.spans[0].looks.back().total;
   }
-  const std::vector<Look>& looks = report.hosts[0].spans[0].looks;
-  if (looks.empty()) return RatePhrase(report.diagnosis.growth, report.unit());
+  const std::vector<WorkingSpan>& spans = report.hosts[0].spans;
+  if (spans.empty() || spans[0].looks.empty()) return RatePhrase(report.diagnosis.growth, report.unit());
+  const std::vector<Look>& looks = spans[0].looks;
   const auto at = [&](int64_t bytes, const Look& look) {
     return StrCat(BytesPhrase(bytes), " at ",
                   look.round ? StrCat(report.epoch_unit, " ", *look.round) : FormatDuration(look.seconds));

@@ -1,5 +1,6 @@
 #include "tools/render/warning.h"
 
+#include "absl/strings/str_cat.h"
 #include "tools/render/phrases.h"
 #include "tools/render/terminal.h"
 
@@ -13,15 +14,27 @@ constexpr double kReachOfTimeSlices = 10;
 
 }  // namespace
 
-std::optional<std::string> WarningFor(const Report& report) {
+std::optional<Warning> WarningFor(const Report& report, const std::set<std::string>& known) {
   const Forecast& forecast = report.forecast;
-  if (report.diagnosis.verdict != Verdict::kGrowing || !forecast.seconds_to_limit) return std::nullopt;
+  const std::vector<Finding>& findings = report.diagnosis.findings;
+  const auto rises = [](const Finding& finding) { return finding.is_growing || finding.bound_bytes; };
+  const auto place_of = [&](const Finding& finding) {
+    return finding.site ? PlacePhrase(report.frames[*finding.site], report) : "";
+  };
+  if (std::ranges::any_of(findings, [&](const Finding& f) { return rises(f) && known.contains(place_of(f)); }))
+    return std::nullopt;
+  const auto lead = std::ranges::find_if(findings, rises);
+  if (lead == findings.end() || !forecast.seconds_to_limit) return std::nullopt;
   if (report.epoch_source == EpochSource::kTime && *forecast.seconds_to_limit > kReachOfTimeSlices * report.seconds)
     return std::nullopt;
   const bool knows_the_end = forecast.planned_epochs && forecast.epoch_of_limit;
   if (knows_the_end ? forecast.fits.value_or(true) : *forecast.seconds_to_limit > kHorizonSeconds) return std::nullopt;
-  return "memcreep: warning: memory grows by " + RatePhrase(report.diagnosis.growth, report.unit()) + ". " +
-         LimitSentence(forecast, report.unit()) + " See: memcreep report " + ShellWord(report.recording);
+  const std::string place = place_of(*lead);
+  const Growth& growth = lead->is_growing ? report.diagnosis.growth : lead->growth;
+  return Warning{absl::StrCat("memcreep: warning: memory grows by ", RatePhrase(growth, report.unit()),
+                              place.empty() ? "" : ", most at ", place, ". ", LimitSentence(forecast, report.unit()),
+                              " See: memcreep report ", ShellWord(report.recording)),
+                 place};
 }
 
 }  // namespace memcreep

@@ -1,6 +1,7 @@
-"""Usage: unedited.py lightning|huggingface|keras EPOCHS
+"""Usage: unedited.py lightning|huggingface|keras EPOCHS [MIB]
 
-Trains for 80 steps with the framework's own output, and knows nothing of memcreep.
+Trains for 80 steps with the framework's own output, and knows nothing of memcreep. The model keeps MIB at each
+step.
 """
 
 import sys
@@ -10,11 +11,21 @@ import torch
 
 FRAMEWORK, EPOCHS = sys.argv[1], int(sys.argv[2])
 rows = torch.ones(80 // EPOCHS, 4)
+MIB = int(sys.argv[3]) if len(sys.argv) > 3 else 0
+
+
+def work(model):
+    model.seen.append(torch.ones(MIB << 18))  # grows
+    time.sleep(0.15)
 
 
 class Net(torch.nn.Linear):
+    def __init__(self, *shape):
+        super().__init__(*shape)
+        self.seen = []
+
     def forward(self, x):
-        time.sleep(0.15)
+        work(self)
         return {"loss": super().forward(x).square().mean()}
 
 
@@ -53,7 +64,8 @@ def with_keras():
 
     model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
     model.compile("sgd", "mse")
-    pause = keras.callbacks.LambdaCallback(on_train_batch_begin=lambda batch, logs: time.sleep(0.15))
+    pause = keras.callbacks.LambdaCallback(on_train_batch_begin=lambda batch, logs: work(pause))
+    pause.seen = []
     model.fit(rows, rows[:, :1], batch_size=1, epochs=EPOCHS, callbacks=[pause])
 
 

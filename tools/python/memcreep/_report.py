@@ -32,6 +32,7 @@ class Growth:
     bytes_per_epoch: float | None
     error_bytes: float | None
     bytes_per_second: float | None
+    upper_bytes_per_second: float | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Finding:
     evidence: str
     advice: str
     stack: list[Frame] = field(repr=False)
+    bound_bytes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,8 @@ class Report:
     notices: list[str]
     json: dict[str, Any]
     _arguments: list[str]
+    suspect: Finding | None = None
+    seconds_more: float | None = None
 
     def render(self, format: str = "text") -> str:
         """As `memcreep report --format` prints it. The recording is read again, so a running job is up to date."""
@@ -139,6 +143,7 @@ _KINDS: dict[str, type] = {
     "stack": Frame,
     "growth": Growth,
     "findings": Finding,
+    "suspect": Finding,
     "floor": Balance,
     "peak": Balance,
     "epochs": Epoch,

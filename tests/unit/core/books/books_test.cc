@@ -74,8 +74,8 @@ TEST_CASE("a family holds the root's pages once, and beyond them what its worker
   ProcessBooks::SettleFamily(root, std::array{&worker});
   CHECK(NonZero(root.accounts()) == Named{{"heap", 100}});
   CHECK(NonZero(worker.accounts()) == Named{{"heap", 10}, {"allocator_slack", 2}, {"copied", 40}});
-  worker.ForEachHolding([](const auto&, Account account, int64_t bytes, double) {
-    CHECK(bytes == (account == Account::kCopied ? 40 : 10) * kMiB);
+  worker.ForEachHolding([](const auto&, Account account, const auto& held) {
+    CHECK(held.resident == (account == Account::kCopied ? 40 : 10) * kMiB);
   });
 }
 
@@ -99,7 +99,7 @@ TEST_CASE("a block that a walk caught being filled is credited with the rest, bu
   ProcessBooks books = Alone(Sketch(60).Walked(60).Holds(Holding::HEAP, 100, 40));
   books.Apply(ledger_read_at(80));
   CHECK(NonZero(books.accounts()) == Named{{"heap", 80}});
-  books.ForEachHolding([](const auto&, Account, int64_t bytes, double) { CHECK(bytes == 80 * kMiB); });
+  books.ForEachHolding([](const auto&, Account, const auto& held) { CHECK(held.resident == 80 * kMiB); });
   books.Apply(ledger_read_at(110));
   CHECK(NonZero(books.accounts()) == Named{{"heap", 100}, {"unexplained", 10}});
 

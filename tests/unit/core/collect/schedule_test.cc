@@ -24,7 +24,7 @@ TEST_CASE("a verdict gets its floors when the budget is spent, at a bounded cost
     schedule.Charge(Schedule::kHigh, 0s, 500ms);
     std::vector<int> epochs;
     for (int epoch = 1; epoch <= 50; ++epoch) {
-      const Schedule::Purpose purpose = schedule.NextBoundary();
+      const Schedule::Purpose purpose = schedule.NextBoundary(1s);
       if (!schedule.MayWalk(purpose, 0s)) continue;
       schedule.Charge(purpose, 0s, walk);
       epochs.push_back(epoch);
@@ -36,6 +36,27 @@ TEST_CASE("a verdict gets its floors when the budget is spent, at a bounded cost
   Schedule huge;
   CHECK(walked(1s, huge) == std::vector{1, 2, 3});
   CHECK(huge.MayWalk(Schedule::kEssential, 1s));
+}
+
+TEST_CASE("once the epochs are long over, periodic walks give the floors again") {
+  Schedule schedule;
+  for (int epoch = 1; epoch <= 6; ++epoch) schedule.NextBoundary(epoch * 1s);
+  CHECK(schedule.HasRounds(8s));
+  CHECK_FALSE(schedule.HasRounds(13s));
+}
+
+TEST_CASE("censuses grow rarer, and the last is never more than a sixteenth of the run back") {
+  Schedule schedule;
+  int taken = 0;
+  Duration last{};
+  for (Duration age = 1s; age < 168h; age += Schedule::DetailInterval(age)) {
+    if (schedule.IsCensusDue(age)) {
+      last = age;
+      ++taken;
+    }
+    REQUIRE(age - last <= age / 16);
+  }
+  CHECK(taken < 250);
 }
 
 }  // namespace memcreep

@@ -186,7 +186,7 @@ inline Tally JudgeOne(const Kind& kind, uint32_t seed, int floors, double noise,
           is_healthy && kind.leaks,
           !trend.grows() && !is_healthy,
           curve.rate.has_value(),
-          curve.rate && std::abs(trend.rate - *curve.rate) <= trend.error};
+          curve.rate && std::abs(trend.rate - *curve.rate) <= trend.error + 1e-9};
 }
 
 // `each` series of every kind, length and noise.

@@ -64,7 +64,7 @@ inline Report LargeReport(int epochs, uint32_t stacks) {
   report.forecasts = {{.limit_bytes = host.limit.bytes}};
   for (int number = 1; number <= epochs; ++number) {
     const double begin = 60.0 * (number - 1);
-    const Epoch& epoch = report.epochs.emplace_back(Epoch{number, begin, begin + 60, 0,
+    const Epoch& epoch = report.epochs.emplace_back(Epoch{number, begin, begin + 60, 0, 0, 1.0 * number,
                                                           JitteringBalance(report, number, begin + 60, random),
                                                           JitteringBalance(report, number, begin + 30, random)});
     for (const Balance* at : {&epoch.peak, &*epoch.floor}) host.timeline.push_back({at->seconds, 64, 0, at->accounts});

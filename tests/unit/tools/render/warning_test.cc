@@ -9,15 +9,17 @@ TEST_CASE("growth in time slices is warned of only when the limit is near for th
   report.seconds = 8;
   report.diagnosis.verdict = Verdict::kGrowing;
   report.diagnosis.growth.bytes_per_second = 20 * kMiB;
+  report.diagnosis.findings = {{.is_growing = true}};
   report.forecast.limit_bytes = 24'000 * kMiB;
   report.forecast.seconds_to_limit = 1200;
 
   report.epoch_source = EpochSource::kLog;
-  CHECK(WarningFor(report));
+  CHECK(WarningFor(report, {}));
   report.epoch_source = EpochSource::kTime;
-  CHECK_FALSE(WarningFor(report));
+  CHECK_FALSE(WarningFor(report, {}));
   report.seconds = 130;
-  CHECK(WarningFor(report));
+  const Warning first = WarningFor(report, {}).value();
+  CHECK_FALSE(WarningFor(report, {first.subject}));
 }
 
 }  // namespace memcreep
