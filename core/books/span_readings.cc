@@ -20,10 +20,6 @@ struct Candidate {
   double x;
 };
 
-struct Interval {
-  double begin, end;
-};
-
 class Chooser {
  public:
   Chooser(const Story& story, const Bookends& bookends)
@@ -169,6 +165,9 @@ class Chooser {
       chosen.span.looks.push_back(
           {look.x, now, begun - rounds.begin() > 1 ? std::optional(begun[-2].number) : std::nullopt});
       chosen.readings.push_back(look.reading);
+      const auto at = [&](const Boundary& boundary) { return Seconds(boundary.time_ns, story_.origin_ns); };
+      chosen.rounds.push_back(begun == rounds.begin() || begun == rounds.end() ? Interval{now, now}
+                                                                               : Interval{at(begun[-1]), at(*begun)});
       chosen.is_break.push_back(now > before && std::ranges::any_of(replacements, [&](const Interval& gap) {
                                   return gap.begin <= now && gap.end > before;
                                 }));

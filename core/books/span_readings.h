@@ -6,9 +6,14 @@
 
 namespace memcreep {
 
+struct Interval {
+  double begin, end;  // In seconds.
+};
+
 struct SpanReadings {
   WorkingSpan span;              // With its looks' places, and no series yet.
   std::vector<size_t> readings;  // One for each look.
+  std::vector<Interval> rounds;  // For each look: the round that it lies in, or else its own moment.
   std::vector<bool> is_break;    // For each look: a process was replaced since the one before.
 };
 

@@ -65,8 +65,8 @@ class Tracer {
     });
   }
 
-  // Call at the last look.
-  void TakeAges(const Replay& replay) {
+  // Call at the last look. Where in a round the blocks are born says nothing, so each round's are spread over it.
+  void TakeAges(const Replay& replay, const std::vector<Interval>& rounds) {
     if (!replay.census_ns()) return;
     const double census = Seconds(*replay.census_ns(), story_.origin_ns);
     span_.looks_with_ages = std::ranges::upper_bound(span_.looks, census, {}, &Look::seconds) - span_.looks.begin();
@@ -78,8 +78,12 @@ class Tracer {
       double born = Seconds(0, story_.origin_ns);
       for (int i = 0; i < std::min(cohorts.microseconds_size(), cohorts.kib_size()); ++i) {
         born += static_cast<double>(cohorts.microseconds(i)) / 1e6;
-        for (size_t look = survivors.size(); look-- > 0 && span_.looks[look].seconds >= born;)
-          survivors[look] += static_cast<float>(cohorts.kib(i) & UINT32_MAX) * kKiB;
+        for (size_t look = 0; look < survivors.size(); ++look) {
+          const double now = span_.looks[look].seconds;
+          const auto [begin, end] = rounds[look].end <= census ? rounds[look] : Interval{now, now};
+          const double part = born <= begin ? 1 : born <= end ? (now - begin) / (end - begin) : 0;
+          survivors[look] += static_cast<float>(std::clamp(part, 0.0, 1.0) * (cohorts.kib(i) & UINT32_MAX) * kKiB);
+        }
       }
     });
     // The census counts untouched pages too.
@@ -135,7 +139,7 @@ WorkingSpan TraceSpan(const Story& story, const Bookends& bookends, SpanReadings
   }
   // Nothing survives its process.
   const bool has_breaks = std::ranges::count(chosen.is_break, true) != 0;
-  if (!has_breaks) tracer.TakeAges(replay);
+  if (!has_breaks) tracer.TakeAges(replay, chosen.rounds);
   tracer.Finish(bookends, catalog);
   if (has_breaks) MendBreaks(span, chosen.is_break);
   if (span.looks.size() > 1) span.seconds_per_unit = std::max(seconds / (span.looks.back().x - span.looks[0].x), 1e-12);

@@ -254,7 +254,8 @@ def test_loading_data_does_not_use_up_the_warning():
         run = subprocess.Popen(command, env=environment(), stdout=subprocess.DEVNULL, stderr=stderr)
     try:
         for marker, go_on in (("loads", "loaded"), ("grows", "stop")):
-            wait_until(lambda at=f"most at job.py:{marked_line(job, marker)} ": at in Path("stderr").read_text())
+            expected = f"most at job.py:{marked_line(job, marker)} "
+            wait_until(lambda at=expected: at in Path("stderr").read_text())
             Path(go_on).touch()
     finally:
         Path("loaded").touch()
