@@ -95,9 +95,12 @@ struct Sample {
 
   // Nanoseconds since Header::created_ns, as a float in the two halves: to 60 ms after a week. 0 in version 1.
   constexpr float birth() const { return std::bit_cast<float>(static_cast<uint32_t>(birth_high) << 16 | birth_low); }
-  constexpr void set_birth(float nanoseconds) {
-    birth_high = std::bit_cast<uint32_t>(nanoseconds) >> 16;
-    birth_low = std::bit_cast<uint32_t>(nanoseconds) & 0xffff;
+  // With integers alone, since the floating-point flags and traps are the job's. `nanoseconds` is not 0.
+  constexpr void set_birth(uint64_t nanoseconds) {
+    const int zeroes = std::countl_zero(nanoseconds);
+    const uint64_t bits = static_cast<uint64_t>(127 + 63 - zeroes) << 23 | nanoseconds << zeroes << 1 >> 41;
+    birth_high = bits >> 16;
+    birth_low = bits & 0xffff;
   }
 };
 static_assert(sizeof(Sample) == 24);

@@ -101,7 +101,7 @@ void OnThreadEnd(void* /*unused*/) {
                   .stack = stack,
                   .forks_before = header.forks.load(std::memory_order_relaxed) & 0xffffff,
                   .kind = kind};
-    sample.set_birth(static_cast<float>(os::NowNs() - header.created_ns + 1));
+    sample.set_birth((os::NowNs() - header.created_ns) | 1);
     Insert(*session, address, sample);
     if (package != nullptr && IsOutsidePython()) AwaitPythonCaller(*session, address, stack, package);
   });
