@@ -5,6 +5,7 @@
 
 #include "core/books/crowding.h"
 #include "core/books/ending.h"
+#include "core/books/heap_looks.h"
 #include "core/books/limit.h"
 #include "core/books/merge.h"
 #include "core/books/notices.h"
@@ -163,6 +164,7 @@ Books KeepBooks(const Recording& recording, std::optional<int64_t> limit_bytes) 
   }
   if (!stories.empty()) {
     DescribeJob(stories[0], books);
+    for (const Story& story : stories) AddHeapLooks(*story.host, catalog, books);
     books.ending =
         std::ranges::max_element(books.hosts, {}, [](const Host& host) { return Gravity(host.ending); })->ending;
     const std::vector<const Course*> aligned = AlignedCourses(books.hosts);

@@ -31,6 +31,7 @@ Collector::Collector(const Kernel& kernel, const std::filesystem::path& recordin
       tree_(kernel, ledgers, host_.key(), interner_),
       ticks_(stem_.string() + "-", host_),
       symbols_(stem_.string() + "-symbols-", host_),
+      holders_(kernel, tree_, ledgers),
       relay_(recording) {}
 
 Instant Collector::Step() {
@@ -41,6 +42,9 @@ Instant Collector::Step() {
   ServeMarks();
   FoldEnded();
   if (Age() >= next_tick_age_) Tick();
+  // Not while a process waits for its reading.
+  if (std::exchange(has_fresh_holdings_, false)) holders_.Review(Age(), available_bytes_, record_);
+  holders_.Poll(Age(), record_);
   Write();
   tree_.Sweep();
   symbols_.Poll(Age());
@@ -58,6 +62,7 @@ std::vector<int> Collector::EndSignals() {
 void Collector::Finish() {
   ticks_.Flush(record_);
   KeepChurn();
+  holders_.Finish(Age(), record_);
   record_.set_finished_ns(Nanoseconds(kernel_.Now()));
   Write();
   symbols_.Finish();
@@ -262,6 +267,7 @@ void Collector::ReadInDetail(Reading::Cause cause, std::optional<Schedule::Purpo
   if (schedule_.IsCensusDue(Age())) reader_.TakeCensus(time, *reading);
   Keep(std::move(*reading), cause, time);
   highest_gauge_ = std::max(highest_gauge_, reader_.Gauge());
+  has_fresh_holdings_ = true;
   if (cause == Reading::PERIODIC)
     next_detail_age_ = time - started_ + Schedule::DetailInterval(Age()) - 20ms;  // It falls on a tick.
 }
@@ -286,6 +292,7 @@ void Collector::CheckLimits(bool keep_anyway) {
   }
   Limits limits = biggest != nullptr ? ReadLimits(kernel_, biggest->directory) : Limits();
   if (limits.cpus == 0) limits = ReadLimits(kernel_);
+  available_bytes_ = limits.available_bytes;
   next_limits_age_ = Age() + std::clamp<Duration>(Age() / 10, 500ms, limits.is_tight() ? 1s : 5s);
   const auto essentials = [](const Limits& l) {
     return std::tuple(l.memory_bytes, l.oom_kills, l.cpus, l.shm.is_full(), l.is_tight());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/collect/epoch_relay.h"
+#include "core/collect/holder_helper.h"
 #include "core/collect/journal_keeper.h"
 #include "core/collect/library_desk.h"
 #include "core/collect/reader.h"
@@ -67,14 +68,17 @@ class Collector {
   Schedule schedule_;
   TickLog ticks_;
   SymbolHelper symbols_;
+  HolderHelper holders_;
   EpochRelay relay_;
   RoundLeader round_leader_;
   absl::flat_hash_map<uint64_t, Held> churn_;
-  Limits limits_;
+  Limits limits_;  // As last written.
+  uint64_t available_bytes_ = 0;
   Instant last_detailed_;
   Duration next_tick_age_{}, next_detail_age_{}, next_limits_age_{}, next_churn_age_{};
   uint64_t highest_gauge_ = 0;  // At a detailed reading.
   std::optional<int64_t> walked_epoch_;
+  bool has_fresh_holdings_ = false;
   bool has_rank_zero_ = false;
   bool has_had_root_ = false;
   int worker_exits_walked_ = 0;

@@ -8,6 +8,7 @@
 
 #include "core/collect/collector.h"
 #include "core/ledger/directory.h"
+#include "core/ledger/handover.h"
 
 namespace memcreep {
 namespace {
@@ -40,7 +41,7 @@ void Wait(Collector& collector, const UniqueFd& bell, Instant until) {
 bool Leave(const fs::path& recording, const fs::path& ledgers, int lock) {
   for (const std::string& name : List(ledgers)) {
     const bool stale_hold = name.ends_with(ledger::kHoldSuffix) && !ledger::IsLocked((ledgers / name).c_str());
-    if (stale_hold || name == ledger::kWarnedFile) unlink((ledgers / name).c_str());
+    if (stale_hold || name == ledger::kWarnedFile || name == ledger::kHandoverSocket) unlink((ledgers / name).c_str());
   }
   if (rmdir(ledgers.c_str()) != 0 && errno == ENOTEMPTY) return false;
   const std::string name = ledgers.filename().string();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/collect/census.h"
+#include "core/collect/suspects.h"
 #include "core/collect/thread_watch.h"
 #include "core/kernel/process_table.h"
 #include "core/recording/mapped_ledger.h"
@@ -18,6 +19,7 @@ struct Image {
   std::string name;
   std::unique_ptr<MappedLedger> mapped;
   LedgerFold fold;
+  Suspects suspects;
   uint64_t next_mark = 0;
   uint64_t next_segment = 0;
   bool ended = false;

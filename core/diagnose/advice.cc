@@ -163,7 +163,7 @@ bool Fits(const Rule& rule, const Stack& stack, const Catalog& catalog) {
 
 }  // namespace
 
-std::string Advise(const Finding& finding, std::span<const StackIndex> stacks, const Catalog& catalog) {
+std::string Advise(const Finding& finding, const Catalog& catalog) {
   if (finding.is_in_arena) {
     return absl::StrCat(std::string(ledger::BaseName(finding.path)),
                         " has an allocator of its own that could not be sampled, so the line is not known. Look for "
@@ -175,11 +175,11 @@ std::string Advise(const Finding& finding, std::span<const StackIndex> stacks, c
                         "part when it is done with.");
   }
   constexpr size_t kStacksLookedAt = 3;
-  stacks = stacks.first(std::min(stacks.size(), kStacksLookedAt));
+  const auto stacks = std::span(finding.stacks).first(std::min(finding.stacks.size(), kStacksLookedAt));
   const Rule& rule = *std::ranges::find_if(kRules, [&](const Rule& r) {
     return std::ranges::count(r.causes, finding.cause) != 0 && (!r.role || r.role == finding.role) &&
            (r.frames[0] == '\0' ||
-            std::ranges::any_of(stacks, [&](StackIndex s) { return Fits(r, catalog.stacks[s], catalog); }));
+            std::ranges::any_of(stacks, [&](const StackGain& s) { return Fits(r, catalog.stacks[s.stack], catalog); }));
   });
   std::string advice = rule.advice;
   if (finding.site && (finding.cause == Cause::kHeapLeak || finding.cause == Cause::kPythonObjects ||

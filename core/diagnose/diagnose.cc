@@ -3,8 +3,10 @@
 #include <cmath>
 
 #include "core/diagnose/doubt.h"
+#include "core/diagnose/explain.h"
 #include "core/diagnose/forecast.h"
 #include "core/diagnose/growth.h"
+#include "core/diagnose/held_by.h"
 #include "core/diagnose/join.h"
 #include "core/diagnose/levels.h"
 #include "core/diagnose/ranks.h"
@@ -83,6 +85,9 @@ Assessment Diagnose(const Books& books, std::optional<int64_t> epochs, const std
     job.suspect.reset();
     job.seconds_more.reset();
   }
+  job = Explained(std::move(job), books);
+  for (Rank& rank : assessment.ranks) rank.diagnosis = Explained(std::move(rank.diagnosis), books);
+  if (std::string why = WhyNoHolder(job, books); !why.empty()) assessment.caveats.push_back(std::move(why));
   assessment.why_inconclusive = WhyInconclusive(books, job);
   if (job.is_settling && job.verdict == Verdict::kHealthy) {
     assessment.caveats.emplace_back(

@@ -1,7 +1,6 @@
 #include "core/diagnose/findings.h"
 
 #include "absl/strings/str_cat.h"
-#include "core/diagnose/advice.h"
 #include "core/model/units.h"
 
 namespace memcreep {
@@ -12,14 +11,13 @@ Finding FindingAt(Cause cause, const SiteKey& key, const Traces& traces, const E
   Finding finding{.cause = cause, .role = cause == Cause::kCopyOnWrite ? Role::kWorkers : key.role, .site = key.site};
   finding.path = evidence.books().paths[key.path];
   finding.processes = evidence.CountProcesses(finding.role);
-  std::vector<StackIndex> stacks;
   for (const Trace* trace : ByGain(traces)) {
-    stacks.push_back(trace->stack);
+    const double gain = trace->resident.back() - trace->resident[0];
+    if (finding.stacks.size() < Finding::kMostStacks) finding.stacks.push_back({trace->stack, std::max(gain, 1.0)});
     finding.bytes += static_cast<int64_t>(trace->held);
     finding.is_in_arena = finding.is_in_arena || trace->is_arena;
   }
-  if (!stacks.empty()) finding.stack = stacks[0];
-  finding.advice = Advise(finding, stacks, evidence.books());
+  if (!finding.stacks.empty()) finding.stack = finding.stacks[0].stack;
   return finding;
 }
 

@@ -4,7 +4,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "core/diagnose/advice.h"
 #include "core/model/units.h"
 
 namespace memcreep {
@@ -185,13 +184,13 @@ std::optional<Finding> FindOversubscription(const Books& books) {
   Finding finding{.cause = Cause::kOversubscription,
                   .role = crowding.role,
                   .site = books.stacks[crowding.stack].site,
-                  .stack = crowding.stack};
+                  .stack = crowding.stack,
+                  .stacks = {{crowding.stack, 1}}};
   finding.blocks = crowding.busy_threads;
   finding.evidence = absl::StrFormat(
       "%s busy threads share %s usable CPUs%s, and spend %.0f%% of their time waiting for one.",
       FormatCount(std::round(crowding.busy_threads)), FormatCount(crowding.cpus),
       crowding.busy_threads > 2 * crowding.cpus ? "" : " with other jobs", 100 * crowding.waiting_share);
-  finding.advice = Advise(finding, std::span(&finding.stack, 1), books);
   return finding;
 }
 

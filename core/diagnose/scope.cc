@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "core/diagnose/advice.h"
-
 namespace memcreep {
 
 std::vector<const Epoch*> EvenlySpacedFloors(const Course& course) {
@@ -80,12 +78,12 @@ SiteGain ChangeOfSite(const Scope& scope, const SiteKey& key, const Balance& bal
     blocks[share.stack] += static_cast<double>(sign) * share.blocks;
   });
   for (const auto& [stack, gain] : stacks) {
-    if (gain > 0) change.stacks.push_back(stack);
+    if (gain > 0) change.stacks.push_back({stack, static_cast<double>(gain)});
   }
-  std::ranges::stable_sort(change.stacks, std::greater(), [&](StackIndex stack) { return stacks[stack]; });
-  if (!change.is_in_arena && !change.stacks.empty() && blocks[change.stacks[0]] > 0.5) {
-    change.block_bytes = static_cast<double>(stacks[change.stacks[0]]) / blocks[change.stacks[0]];
-  }
+  std::ranges::stable_sort(change.stacks, std::greater(), &StackGain::bytes);
+  change.stacks.resize(std::min(change.stacks.size(), Finding::kMostStacks));
+  if (!change.is_in_arena && !change.stacks.empty() && blocks[change.stacks[0].stack] > 0.5)
+    change.block_bytes = change.stacks[0].bytes / blocks[change.stacks[0].stack];
   return change;
 }
 
@@ -97,8 +95,8 @@ Finding FindingAt(Cause cause, const SiteKey& key, const SiteGain& change, const
   finding.path = scope.books().paths[key.path];
   finding.is_in_arena = change.is_in_arena;
   finding.processes = scope.CountProcesses(balance, finding.role);
-  if (!change.stacks.empty()) finding.stack = change.stacks[0];
-  finding.advice = Advise(finding, change.stacks, scope.books());
+  if (!change.stacks.empty()) finding.stack = change.stacks[0].stack;
+  finding.stacks = change.stacks;
   return finding;
 }
 

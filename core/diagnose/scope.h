@@ -47,7 +47,7 @@ std::pair<SiteKey, int64_t> Largest(const std::map<SiteKey, int64_t>& sites);
 // What one site gained between two balances.
 struct SiteGain {
   Account account = Account::kHeap;  // The one that gained the most.
-  std::vector<StackIndex> stacks;    // Those that gained in it, the most first.
+  std::vector<StackGain> stacks;     // Those that gained in it, the most first.
   int64_t held = 0, gained = 0;
   bool is_in_arena = false;
   // Of the blocks that the first stack gained. A mean over all would be swayed by one sample of a tiny block.

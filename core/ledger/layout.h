@@ -275,6 +275,10 @@ struct Header {
   LibraryQuestion library;
   std::array<Fork, 32> latest_forks;  // The one with serial number n is at n modulo the size.
   Phase phase;
+  uint32_t are_holders_off;
+  // Set by the collector's helper, and cleared by whichever thread answers, or by the helper. It orders nothing: the
+  // helper listens before it asks. See handover.h.
+  std::atomic<uint32_t> is_memory_wanted;
 };
 inline constexpr uint32_t kExited = 1U << 8;
 static_assert(sizeof(Header) <= kBlockBytes);

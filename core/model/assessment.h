@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/model/balance.h"
+#include "core/model/holder.h"
 
 namespace memcreep {
 
@@ -25,14 +26,24 @@ struct Curve {
   double remaining = 0;  // What is still to come, if it slows down toward a level.
 };
 
+struct StackGain {
+  StackIndex stack;
+  double bytes;
+};
+
 struct Finding {
+  static constexpr size_t kMostStacks = 200;
+
   Cause cause = Cause::kHeapLeak;
   Role role = Role::kMain;
   bool is_growing = false;  // It is a reason for the verdict `growing`.
   int64_t bytes = 0;        // Held at the last floor. For a peak, a step or a plateau, the rise.
   Growth growth;
   std::optional<FrameIndex> site;
-  StackIndex stack = 0;  // Of those that share the site, the one that counts the most.
+  StackIndex stack = 0;                    // Of those that share the site, the one that counts the most.
+  std::vector<StackGain> stacks;           // The same for the first few.
+  std::optional<FrameIndex> library_site;  // The innermost frame outside the user's code that says what is allocated.
+  std::vector<Holder> held_by;             // The largest share first. Empty when nobody looked.
   std::string path;
   bool is_in_arena = false;      // Of an allocator inside the library at `path`.
   std::optional<double> blocks;  // Gained per epoch, or per second, by a growing finding. Otherwise held.

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "core/model/holder.h"
 #include "core/model/working_span.h"
 
 namespace memcreep {
@@ -118,6 +119,9 @@ struct Books : Catalog, Course {
   std::vector<Host> hosts;  // The one whose epochs lead comes first.
   std::vector<Process> processes;
   std::vector<Group> groups;
+  std::vector<HeapLook> heap_looks;  // Oldest first on each host.
+  LookCost look_cost;
+  std::string why_not_looked;  // Empty unless something kept a heap from being read.
   std::vector<std::string> notices;
 
   const Course& CourseOf(const Host& host) const { return host.course ? *host.course : *this; }

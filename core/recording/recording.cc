@@ -64,6 +64,7 @@ void Recording::Add(HostRecording& host, journal::Record& record) {
   MoveAll(*record.mutable_readings(), host.readings);
   MoveAll(*record.mutable_limits(), host.limits);
   MoveAll(*record.mutable_gaps(), host.gaps);
+  MoveAll(*record.mutable_looks(), host.looks);
   if (record.has_launch()) host.launches[record.launch().pid()] = record.launch();
   host.finished_ns = std::max(host.finished_ns, record.finished_ns());
 }

@@ -19,6 +19,7 @@ struct HostRecording {
   std::vector<journal::Reading> readings;  // Likewise.
   std::vector<journal::Limits> limits;     // Likewise.
   std::vector<journal::Gap> gaps;
+  std::vector<journal::HeapLook> looks;
   std::map<uint32_t, journal::Launch> launches;
   int64_t finished_ns = 0;
   bool running = false;

@@ -35,6 +35,7 @@ void FillHeader(Session& session, bool forked) {
   header.private_begin = reinterpret_cast<uintptr_t>(&session);
   header.private_end = header.private_begin + sizeof session;
   header.rank = settings.rank;
+  header.are_holders_off = settings.are_holders_off ? 1 : 0;
   header.troubles = settings.troubles;
   std::ranges::copy(ledger::Head(ledger::BaseName(settings.allocator.name), header.allocator.size() - 1),
                     header.allocator.begin());

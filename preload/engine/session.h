@@ -44,11 +44,12 @@ struct Settings {
   uint32_t troubles = 0;
   uint64_t kernel = 0;
   uint64_t loaded_wall_ns = 0;
-  Module allocator;           // Empty for glibc, whose own mappings pass through no hook.
-  bool is_first = false;      // This image claimed the recording, rather than inheriting it.
-  uint64_t error_file = 0;    // What stderr was at the start.
-  uint64_t root = 0;          // What / was, in the first process.
-  uint32_t unwiped_pid = 0;   // Set where the kernel cannot wipe ProcessState, to the process that it describes.
+  Module allocator;          // Empty for glibc, whose own mappings pass through no hook.
+  bool is_first = false;     // This image claimed the recording, rather than inheriting it.
+  uint64_t error_file = 0;   // What stderr was at the start.
+  uint64_t root = 0;         // What / was, in the first process.
+  uint32_t unwiped_pid = 0;  // Set where the kernel cannot wipe ProcessState, to the process that it describes.
+  bool are_holders_off = false;
   bool has_filter = false;    // The job has installed a seccomp filter.
   std::atomic<bool> started;  // Cleared again by StopRecording.
 };
@@ -127,6 +128,9 @@ void JoinSession(const Session& session);
 bool SayOnce(std::string_view message, bool is_first);
 void SayTrouble(Session& session);
 
+// Answers Header::is_memory_wanted.
+void HandOverMemory(Session& session);
+
 class Busy {
  public:
   Busy() : errno_(errno) {
@@ -152,7 +156,9 @@ template <typename Work>
   const Registers registers = arch::CurrentRegisters();
   const bool ran = session.side_stacks.Run([&] {
     work(registers);
-    if (session.file.header().troubles.load(std::memory_order_relaxed) != 0) SayTrouble(session);
+    const ledger::Header& header = session.file.header();
+    if (header.troubles.load(std::memory_order_relaxed) != 0) SayTrouble(session);
+    if (header.is_memory_wanted.load(std::memory_order_relaxed) != 0) HandOverMemory(session);
   });
   if (!ran) session.file.header().dropped.fetch_add(1, std::memory_order_relaxed);
 }

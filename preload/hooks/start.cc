@@ -49,6 +49,11 @@ void ReadSettings(std::span<char*> arguments) {
   }
   settings.seed = ledger::LeadingNumber(Variable("MEMCREEP_SEED"), 0);
   settings.epoch_word.Assign(Variable("MEMCREEP_EPOCH_WORD"));
+  // A typing error must not have the heap read against the user's wish.
+  const std::string_view holders = Variable("MEMCREEP_HOLDERS");
+  settings.are_holders_off = !holders.empty() && holders != "auto";
+  if (settings.are_holders_off && holders != "off" && settings.is_first)
+    Say("MEMCREEP_HOLDERS=", holders, " is neither auto nor off, so off is used.");
   settings.rank = ledger::Rank();
   for (const char* argument : arguments) settings.command.Append(settings.command.empty() ? "" : " ", argument);
 }

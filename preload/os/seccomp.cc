@@ -13,7 +13,7 @@
 namespace memcreep::shim {
 namespace {
 
-// Every system call that the shim makes after its constructor is in one of these.
+// Every system call that the shim makes after its constructor, in a job with a filter, is in one of these.
 constexpr std::array kMustSucceed = {SYS_rt_sigprocmask, SYS_clock_gettime, SYS_getpid, SYS_madvise, SYS_close};
 constexpr std::array kMayFail = {SYS_fallocate,       SYS_fchmod,    SYS_flock,    SYS_fstat,     SYS_fcntl,
                                  SYS_mprotect,        SYS_ftruncate, SYS_futex,    SYS_getcwd,    SYS_geteuid,

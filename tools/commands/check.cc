@@ -120,6 +120,8 @@ Action DefineCheck(Flags& flags) {
   flags.Size("--sample-bytes", options->launch.sample_bytes, "Mean bytes between a command's samples (default: 64KiB)");
   flags.Text("--epoch-word", "WORD", options->launch.epoch_word,
              "Count only the number after this word in a command's log, as its epochs");
+  flags.Choice("--holders", {"auto", "off"}, options->launch.holders,
+               "Whether to look for the variable that holds a command's growing memory (default: auto)");
   flags.Job(options->launch.command, true);
   flags.Footer(
       "With no limit and no baseline, it fails if the job grows.\n"

@@ -7,7 +7,7 @@ namespace {
 Action DefineLib(Flags& flags) {
   flags.Footer(
       "Example:\n  LD_PRELOAD=$(memcreep lib) python train.py && memcreep report\n\n"
-      "Options are then variables: MEMCREEP_OUTPUT, MEMCREEP_SAMPLE_BYTES, MEMCREEP_EPOCH_WORD.");
+      "Options are then variables: MEMCREEP_OUTPUT, MEMCREEP_SAMPLE_BYTES, MEMCREEP_EPOCH_WORD, MEMCREEP_HOLDERS.");
   return [] {
     const absl::StatusOr<std::filesystem::path> shim = ShimPath();
     return shim.ok() ? Emit(shim->string() + "\n", "") : Fail(shim.status());

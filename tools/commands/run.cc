@@ -57,6 +57,8 @@ Action DefineRun(Flags& flags) {
              "Mean bytes between samples; 1 records everything (default: 512KiB)");
   flags.Text("--epoch-word", "WORD", options->epoch_word,
              "Count only the number after this word in the log (default: whatever it counts)");
+  flags.Choice("--holders", {"auto", "off"}, options->holders,
+               "Whether to look for the variable that holds growing memory (default: auto)");
   flags.Switch("--unbuffered", options->unbuffered, "Set PYTHONUNBUFFERED for the job");
   flags.Choice("--allocator", {"mimalloc"}, options->allocator, "Run the job on this allocator");
   flags.Size("--limit", options->limit_bytes, "Warn and forecast against this limit instead of the job's own");

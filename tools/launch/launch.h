@@ -15,6 +15,7 @@ struct LaunchOptions {
   std::string output;  // Empty for MEMCREEP_OUTPUT, or else the default name.
   std::optional<int64_t> sample_bytes;
   std::string epoch_word;
+  std::string holders;    // Empty for MEMCREEP_HOLDERS, "auto" or "off".
   std::string allocator;  // Empty, or "mimalloc".
   bool unbuffered = false;
   bool keep_descriptors = true;  // Else only stderr is kept open once the job has them.

@@ -54,6 +54,16 @@ Json ToJson(const Frame& frame) {
           {"source_changed", frame.has_changed}};
 }
 
+Json ToJson(const Holder& holder) {
+  return {{"kind", Name(holder.kind)},
+          {"path", OrNull(holder.path)},
+          {"type", OrNull(holder.type)},
+          {"items", OrNull(holder.items)},
+          {"share", Rounded(holder.share)},
+          {"certain", holder.is_certain},
+          {"item_type", OrNull(holder.item_type)}};
+}
+
 Json ToJson(const Accounts& accounts) {
   Json named;
   for (const AccountFacts& account : kAccounts) named[std::string(account.name)] = accounts[account.id];
@@ -98,6 +108,8 @@ class Converter {
                  {"bytes", finding.bytes}};
     json.update(ToJson(finding.growth));
     json.update({{"site", Site(finding.site)},
+                 {"library_site", Site(finding.library_site)},
+                 {"held_by", Each(finding.held_by, [](const Holder& holder) { return ToJson(holder); })},
                  {"path", OrNull(finding.path)},
                  {"bound_bytes", OrNull(finding.bound_bytes)},
                  {"blocks", Rounded(finding.blocks)},
@@ -196,6 +208,10 @@ Json ReportToJson(const Report& report) {
       {"partial", report.is_partial},
       {"allocated_bytes", std::accumulate(report.stacks.begin(), report.stacks.end(), uint64_t{0},
                                           [](uint64_t sum, const Stack& s) { return sum + s.allocated_bytes; })}};
+  json["heap_looks"] = {{"count", report.look_cost.looks},
+                        {"cpu_seconds", Rounded(report.look_cost.cpu_seconds)},
+                        {"peak_bytes", report.look_cost.peak_bytes},
+                        {"most_objects", report.look_cost.most_objects}};
   json["peak"] = convert.Itemized(report.peak);
   if (report.peak) json["peak"]["epoch"] = OrNull(report.peak_epoch);
   json["last"] = convert.Itemized(report.last);

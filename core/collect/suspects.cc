@@ -1,0 +1,176 @@
+#include "core/collect/suspects.h"
+
+#include "core/symbolize/code_origin.h"
+
+namespace memcreep {
+namespace {
+
+// Three rises tell a leak from a model, its gradients and its optimizer. The size is eight samples.
+constexpr int kLeastRises = 3;
+constexpr int64_t kLeastSuspectGain = 4 << 20, kLeastCopiedBytes = 8 << 20, kLeastUnexplainedGain = 32 << 20;
+constexpr size_t kMostTargetsOfStack = 500, kMostTargets = 20'000;
+
+double BirthAt(Instant time) { return static_cast<double>(Nanoseconds(time)); }
+
+bool MayHaveHolder(ledger::Kind kind) {
+  return kind == ledger::Kind::kMapping || kind == ledger::Kind::kSharedMemory || kind == ledger::Kind::kPrivateFile;
+}
+
+}  // namespace
+
+void Streak::Add(int64_t level, double tolerance) {
+  if (steps_++ == 0 || static_cast<double>(high_ - level) > tolerance * static_cast<double>(gain())) {
+    *this = {};
+    base_ = high_ = level;
+    steps_ = 1;
+  } else if (level > high_) {
+    high_ = level;
+    ++rises_;
+  }
+}
+
+bool Suspects::Site::is_fleeting() const { return largest.Reaches(kLeastRises + 1, kLeastSuspectGain); }
+
+int64_t Suspects::Site::gain() const {
+  return std::max({survivors.Reaches(kLeastRises, kLeastSuspectGain) ? survivors.gain() : 0,
+                   is_fleeting() ? largest.gain() : 0, filled.Reaches(2, kLeastSuspectGain) ? filled.gain() : 0,
+                   copied >= kLeastCopiedBytes ? copied : 0});
+}
+
+// The innermost line of the user's, or else of Python's. What a library's import makes is start-up.
+const Suspects::Place& Suspects::PlaceOf(const ledger::View& view, ledger::StackId id) {
+  const auto nodes = view.Entries<const ledger::Node>(ledger::kNodes);
+  places_.resize(std::max(places_.size(), nodes.size() + 1));
+  if (id > nodes.size()) id = 0;
+  std::vector<ledger::StackId> unknown;
+  for (; id != 0 && !places_[id].is_known; id = nodes[id - 1].parent < id ? nodes[id - 1].parent : 0)
+    unknown.push_back(id);
+  for (auto next = unknown.rbegin(); next != unknown.rend(); id = *next++) {
+    const ledger::Node& node = nodes[*next - 1];
+    Place& place = places_[*next] = places_[id];
+    place.is_known = true;
+    if (node.where == ledger::kThreadStart) place.is_import = false;
+    if (node.is_python == 0) continue;
+    has_python_ = true;
+    const std::string_view file = view.Text(node.place);
+    const bool is_own = !IsInstalledCode(file);
+    if (is_own || !place.is_own) place.site = ledger::MixText(node.where, file);
+    place.is_own = place.is_own || is_own;
+    place.is_import = !is_own && (place.is_import || file.starts_with("<frozen importlib._bootstrap"));
+  }
+  return places_[id];
+}
+
+std::vector<heap::Target> Suspects::Blocks(LedgerFold& fold, Instant now) {
+  const ledger::View& view = fold.view();
+  std::vector<heap::Target> blocks;
+  imported_ = 0;
+  const auto add = [&](heap::Target block, ledger::StackId stack) {
+    const Place& place = PlaceOf(view, stack);
+    if (place.is_import) imported_ += block.weight;
+    if (place.is_import || block.size == 0) return;
+    block.stack = fold.Stack(stack);
+    block.site = place.site != 0 ? place.site : block.stack;
+    blocks.push_back(block);
+  };
+  const auto created = static_cast<double>(view.header().created_ns);
+  for (const auto& [address, sample] : view.Samples()) {
+    // The job can write anything into its ledger.
+    if (sample.birth() >= 0) add({address, sample.size, sample.weight, created + sample.birth()}, sample.stack);
+  }
+  absl::flat_hash_map<uint64_t, Instant> before = std::exchange(mappings_, {});
+  for (const auto& mapping : view.Entries<const ledger::Mapping>(ledger::kMappings)) {
+    const uint64_t end = mapping.end, begin = mapping.begin;
+    if (begin >= end || end >= uint64_t{1} << 48 || !MayHaveHolder(mapping.kind)) continue;
+    const Instant seen = mappings_[begin] = before.try_emplace(begin, now).first->second;
+    add({.address = begin, .size = end - begin, .weight = end - begin, .birth = BirthAt(seen), .is_mapping = true},
+        mapping.stack);
+  }
+  return blocks;
+}
+
+void Suspects::Review(LedgerFold& fold, const Figures& figures, Instant now) {
+  struct Levels {
+    uint64_t held = 0, survivors = 0, largest = 0, filled = 0, copied = 0;
+  };
+  absl::flat_hash_map<uint64_t, Levels> levels;
+  absl::flat_hash_map<uint64_t, uint64_t> site_of_stack;
+  const uint64_t imported_before = imported_;
+  for (const heap::Target& block : Blocks(fold, now)) {
+    Levels& level = levels[site_of_stack[block.stack] = block.site];
+    level.held += block.weight;
+    level.survivors += block.birth <= BirthAt(reviewed_) ? block.weight : 0;
+    level.largest = std::max(level.largest, block.size);
+  }
+  for (const auto& [key, held] : figures.own) {
+    if (const auto site = site_of_stack.find(key.stack); site != site_of_stack.end() && held.untouched > 0)
+      levels[site->second].filled += held.bytes - std::min(*held.untouched, held.bytes);
+  }
+  for (const auto& [key, held] : figures.copied) {
+    if (const auto site = site_of_stack.find(key.stack); site != site_of_stack.end())
+      levels[site->second].copied += held.bytes;
+  }
+
+  absl::erase_if(sites_, [&](const auto& site) { return !levels.contains(site.first); });
+  const auto amount = [](uint64_t bytes) { return static_cast<int64_t>(std::min<uint64_t>(bytes, INT64_MAX / 8)); };
+  for (const auto& [key, level] : levels) {
+    Site& site = sites_.try_emplace(key, Site{.first_seen = now}).first->second;
+    if (level.survivors > 0 || site.survivors.steps() > 0) site.survivors.Add(amount(level.survivors), 0.5);
+    site.largest.Add(amount(level.largest), 0);
+    if (level.filled > 0 && level.filled <= level.survivors) site.filled.Add(amount(level.filled), 0);
+    site.held = amount(level.survivors);
+    site.copied = amount(level.copied);
+  }
+  if (imported_ > imported_before + (1 << 20)) anon_ = {};
+  anon_.Add(amount(figures.anon_bytes), 0.5);
+  if (anon_.steps() == 1) anon_since_ = now;
+  reviewed_ = now;
+  FindSuspects();
+}
+
+void Suspects::FindSuspects() {
+  gains_.clear();
+  if (!has_python_) return;
+  int64_t explained = 0;
+  for (const auto& [key, site] : sites_) {
+    if (site.gain() > 0) explained += gains_[key] = site.gain();
+  }
+  // A few small blocks can pin much free memory, and many lines can each keep a little.
+  if (!anon_.Reaches(2 * kLeastRises, kLeastUnexplainedGain + explained)) return;
+  for (const auto& [key, site] : sites_) {
+    const bool is_of_rise =
+        site.survivors.Reaches(1, 0) || site.first_seen > anon_since_ + (reviewed_ - anon_since_) / 4;
+    if (is_of_rise && site.survivors.steps() > kLeastRises && site.held > 0)
+      gains_.try_emplace(key, site.survivors.gain() + 1);
+  }
+}
+
+heap::TargetSource Suspects::Targets(LedgerFold& fold) {
+  // The strides are fixed at the first call, so that the same blocks are chosen at each.
+  return [this, &fold, strides = absl::flat_hash_map<uint64_t, uint64_t>()]() mutable {
+    std::vector<heap::Target> blocks = Blocks(fold, reviewed_ + 1ms);
+    std::erase_if(blocks, [&](heap::Target& block) {
+      const auto site = sites_.find(block.site);
+      if (site == sites_.end()) return true;
+      block.is_suspect = gains_.contains(block.site);
+      block.is_fleeting = site->second.is_fleeting();
+      const bool is_wanted = block.is_suspect || site->second.survivors.Reaches(1, 0);
+      return !is_wanted || (!block.is_fleeting && block.birth > BirthAt(reviewed_));
+    });
+    if (strides.empty()) {
+      for (const heap::Target& block : blocks) ++strides[block.stack];
+      const uint64_t crowding = blocks.size() > kMostTargets && strides.size() * kMostTargetsOfStack > kMostTargets
+                                    ? std::max<uint64_t>(kMostTargets / strides.size(), 8)
+                                    : kMostTargetsOfStack;
+      for (auto& [stack, count] : strides) count = count / crowding + 1;
+    }
+    std::erase_if(blocks, [&](heap::Target& block) {
+      const uint64_t stride = strides.try_emplace(block.stack, 1).first->second;
+      block.weight *= stride;
+      return ledger::Mix(0, block.address) % stride != 0;
+    });
+    return blocks;
+  };
+}
+
+}  // namespace memcreep

@@ -1,0 +1,69 @@
+// Tells, while a process runs, which of its lines seem to grow. This is no verdict: it only decides whether the heap is
+// worth a look, and must do so early.
+#pragma once
+
+#include "core/heap/targets.h"
+#include "core/recording/ledger_fold.h"
+
+namespace memcreep {
+
+// A level that has risen again and again.
+class Streak {
+ public:
+  // It starts anew at a level that gives back more than `tolerance` of its gain.
+  void Add(int64_t level, double tolerance);
+
+  int64_t gain() const { return high_ - base_; }
+  int steps() const { return steps_; }
+  bool Reaches(int rises, int64_t bytes) const { return rises_ >= rises && gain() >= bytes; }
+
+ private:
+  int64_t base_ = 0, high_ = 0;
+  int rises_ = 0, steps_ = 0;
+};
+
+class Suspects {
+ public:
+  struct Figures {
+    const Holdings& own;     // As last read.
+    const Holdings& copied;  // By its forked workers.
+    uint64_t anon_bytes;
+  };
+  void Review(LedgerFold& fold, const Figures& figures, Instant now);
+
+  // How much each suspect has gained, by a key of its line that is the same in every process.
+  const absl::flat_hash_map<uint64_t, int64_t>& gains() const { return gains_; }
+
+  // The live blocks of the suspects, and of any other line that has risen. Both must outlive it.
+  heap::TargetSource Targets(LedgerFold& fold);
+
+ private:
+  struct Place {
+    uint64_t site = 0;
+    bool is_own = false, is_import = false, is_known = false;
+  };
+  struct Site {
+    Streak survivors;  // The blocks that were there at the review before.
+    Streak largest;    // One block, which is replaced by a larger one.
+    Streak filled;     // The resident part of blocks that are not yet all resident.
+    int64_t held = 0, copied = 0;
+    Instant first_seen;
+    bool is_fleeting() const;
+    int64_t gain() const;
+  };
+
+  const Place& PlaceOf(const ledger::View& view, ledger::StackId id);
+  std::vector<heap::Target> Blocks(LedgerFold& fold, Instant now);
+  void FindSuspects();
+
+  std::vector<Place> places_;
+  absl::flat_hash_map<uint64_t, Site> sites_;
+  absl::flat_hash_map<uint64_t, Instant> mappings_;  // When each was first seen.
+  absl::flat_hash_map<uint64_t, int64_t> gains_;
+  Streak anon_;
+  Instant anon_since_, reviewed_;
+  uint64_t imported_ = 0;
+  bool has_python_ = false;
+};
+
+}  // namespace memcreep

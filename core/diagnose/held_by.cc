@@ -1,0 +1,116 @@
+#include "core/diagnose/held_by.h"
+
+#include <cmath>
+#include <map>
+
+#include "core/ledger/text.h"
+
+namespace memcreep {
+namespace {
+
+// Less than this is as likely a passing alias, or a stale pointer. A guess must have more behind it.
+constexpr double kLeastShare = 0.04, kLeastGuessedShare = 0.15;
+
+struct Join {
+  std::map<size_t, double> shares;  // By holder.
+  double covered = 0;               // The share of the gain whose stacks the look knew.
+  double merit = 0;
+};
+
+Join JoinLook(const std::map<StackIndex, double>& weights, const HeapLook& look) {
+  std::map<StackIndex, double> seen;
+  for (const HeapLook::Part& part : look.parts) {
+    if (weights.contains(part.stack) && part.bytes > 0) seen[part.stack] += part.bytes;
+  }
+  Join join;
+  for (const auto& [stack, bytes] : seen) join.covered += weights.at(stack);
+  for (const HeapLook::Part& part : look.parts) {
+    if (!seen.contains(part.stack)) continue;
+    const double share = weights.at(part.stack) * part.bytes / seen[part.stack];
+    join.shares[part.holder] += share / join.covered;
+    // A later look has seen more bytes. But one that was torn, or cut short, must not win by that alone.
+    const Holder& holder = look.holders[part.holder];
+    const double worth = holder.kind == HolderKind::kUnreached ? 0.01 : holder.kind == HolderKind::kNative ? 0.3 : 1;
+    join.merit += worth * share * std::sqrt(seen[part.stack]);
+  }
+  return join;
+}
+
+bool HasHolder(Cause cause) {
+  return cause != Cause::kThreadLeak && cause != Cause::kOversubscription && cause != Cause::kFileCache;
+}
+
+// The innermost one that is no allocator.
+std::string AllocatingModule(const Stack& stack, const Catalog& catalog) {
+  for (const FrameIndex index : stack.frames) {
+    const std::string_view name = ledger::BaseName(catalog.frames[index].module);
+    if (!name.empty() && !name.starts_with("libc.") && !name.starts_with("libstdc++") && !name.starts_with("libc10."))
+      return std::string(name);
+  }
+  return "";
+}
+
+}  // namespace
+
+std::vector<Holder> HoldersOf(std::span<const StackGain> stacks, const Books& books) {
+  double all = 0;
+  for (const StackGain& gain : stacks) all += std::max(gain.bytes, 0.0);
+  std::map<StackIndex, double> weights;
+  for (const StackGain& gain : stacks) {
+    if (gain.bytes > 0) weights[gain.stack] += gain.bytes / all;
+  }
+  const HeapLook* best = nullptr;
+  Join chosen;
+  for (const HeapLook& look : books.heap_looks) {
+    Join join = JoinLook(weights, look);
+    if (join.covered < 0.1 || join.merit < chosen.merit) continue;
+    best = &look;
+    chosen = std::move(join);
+  }
+  std::vector<Holder> holders;
+  Holder rest;
+  for (const auto& [index, share] : chosen.shares) {
+    Holder holder = best->holders[index];
+    holder.share = share;
+    if (holder.kind == HolderKind::kNative && holder.path.empty())
+      holder.path = AllocatingModule(books.stacks[stacks[0].stack], books);
+    if (holder.kind == HolderKind::kUnreached || share < (holder.is_certain ? kLeastShare : kLeastGuessedShare)) {
+      rest.share += share;
+    } else {
+      holders.push_back(std::move(holder));
+    }
+  }
+  if (rest.share >= kLeastGuessedShare) holders.push_back(rest);
+  std::ranges::stable_sort(holders, std::greater(), &Holder::share);
+  return holders;
+}
+
+std::vector<Holder> HoldersOf(const Finding& finding, const Books& books) {
+  if (!HasHolder(finding.cause)) return {};
+  std::vector<Holder> holders = HoldersOf(finding.stacks, books);
+  // A trickle of samples is spread over many stacks, and an early look may have met none of these.
+  const bool is_trickle = finding.cause == Cause::kFragmentation || finding.is_growing;
+  if (!holders.empty() || !finding.site || !is_trickle) return holders;
+  std::vector<StackGain> of_site;
+  for (const HeapLook& look : books.heap_looks) {
+    for (const HeapLook::Part& part : look.parts) {
+      if (books.stacks[part.stack].site == finding.site) of_site.push_back({part.stack, part.bytes});
+    }
+  }
+  holders = HoldersOf(of_site, books);
+  for (Holder& holder : holders) holder.is_certain = false;
+  return holders;
+}
+
+std::string WhyNoHolder(const Diagnosis& diagnosis, const Books& books) {
+  const auto lacks_one = [](const Finding& finding) {
+    return (finding.is_growing || finding.bound_bytes) && HasHolder(finding.cause) &&
+           (finding.held_by.empty() || finding.held_by[0].kind == HolderKind::kUnreached);
+  };
+  if (std::ranges::none_of(diagnosis.findings, lacks_one)) return "";
+  if (!books.why_not_looked.empty()) return "What holds the memory is not known: " + books.why_not_looked + ".";
+  if (std::ranges::none_of(books.heap_looks, &HeapLook::is_cut)) return "";
+  return "The look at the job's heap ran out of time or memory, so some blocks were not reached.";
+}
+
+}  // namespace memcreep

@@ -1,0 +1,183 @@
+#include "core/heap/answer.h"
+
+#include "core/heap/descent.h"
+#include "core/heap/paths.h"
+
+namespace memcreep::heap {
+namespace {
+
+using journal::Holder;
+using TargetList = std::vector<const Target*>;
+
+constexpr size_t kMostHolders = 100;
+
+template <typename Test>
+uint64_t BytesOf(const TargetList& targets, Test counts) {
+  uint64_t bytes = 0;
+  for (const Target* target : targets) bytes += counts(*target) ? target->weight : 0;
+  return bytes;
+}
+uint64_t BytesOf(const TargetList& targets) {
+  return BytesOf(targets, [](const Target&) { return true; });
+}
+
+class Answer {
+ public:
+  Answer(Objects& objects, const Walk& walk, Graphs& graphs, const std::vector<Module>& modules)
+      : objects_(objects), walk_(walk), graphs_(graphs), modules_(modules) {}
+
+  void Add(const Pile& pile) {
+    const Root& root = *walk_.RootAt(WayTo(walk_, pile.node)[0]);
+    Holder holder;
+    if (root.kind == Root::kNative) {
+      holder.set_kind(Holder::NATIVE);
+      holder.set_file(root.file);
+    } else if (root.kind == Root::kGarbage) {
+      holder = OfGarbage(pile);
+    } else if (holders_.size() < kMostHolders && DescribePath(objects_, walk_, modules_, pile.node, holder) &&
+               (root.kind == Root::kGlobals || !holder.expression().empty())) {
+      holder.set_kind(Holder::PYTHON);
+      DescribeItems(pile, holder);
+    } else {
+      holder.Clear();
+    }
+    Add(holder, pile.targets);
+  }
+
+  void Add(const Holder& holder, const TargetList& targets) {
+    const auto [known, is_new] =
+        holders_.try_emplace({holder.kind(), holder.file(), holder.scope(), holder.expression()}, holder, TargetList());
+    auto& [merged, all] = known->second;
+    if (!is_new && holder.has_items()) {
+      const bool is_another = holder.expression().find("[...]") != std::string::npos;
+      merged.set_items(is_another ? merged.items() + holder.items() : std::max(merged.items(), holder.items()));
+    }
+    all.insert(all.end(), targets.begin(), targets.end());
+  }
+
+  void WriteTo(journal::HeapLook& look) {
+    for (auto& [name, entry] : holders_) {
+      auto& [holder, targets] = entry;
+      std::map<uint64_t, uint64_t> stacks;
+      for (const Target* target : targets) stacks[target->stack] += target->weight;
+      for (const auto& [stack, bytes] : stacks) {
+        Holder::Part& part = *holder.add_parts();
+        part.set_stack(stack);
+        part.set_bytes(bytes);
+      }
+      if (holder.kind() == Holder::PYTHON || holder.kind() == Holder::GARBAGE)
+        holder.set_is_certain(IsCertain(targets));
+      *look.add_holders() = std::move(holder);
+    }
+  }
+
+ private:
+  // A hop or two through unknown words may be a stale pointer, but not the same way to several blocks.
+  bool IsCertain(const TargetList& targets) const {
+    const uint64_t exact = BytesOf(targets, [&](const Target& target) {
+      const bool is_known_way =
+          target.reach <= Reach::kOneHop || targets.size() >= 3 || IsShape(target.node, Shape::kTensor);
+      return target.reach <= Reach::kThreeHops && is_known_way && !walk_[target.node].is_guess;
+    });
+    return exact >= BytesOf(targets) / 5 * 4;
+  }
+
+  bool IsShape(NodeIndex node, Shape shape) const {
+    return walk_.TypeOf(node) != nullptr && walk_.TypeOf(node)->shape == shape;
+  }
+
+  // Of the nodes that `choose` gives for the targets, one of the type that has the most bytes.
+  NodeIndex Typical(const TargetList& targets, absl::FunctionRef<NodeIndex(const Target&)> choose) const {
+    std::map<uint64_t, std::pair<uint64_t, NodeIndex>> by_type;
+    for (const Target* target : targets) {
+      const NodeIndex node = choose(*target);
+      auto& [bytes, example] = by_type[walk_[node].type];
+      bytes += target->weight;
+      example = node;
+    }
+    return std::ranges::max_element(by_type, {}, [](const auto& entry) { return entry.second.first; })->second.second;
+  }
+
+  // The first node below `top` on the way to the target, that is not hidden, after `skipped` others.
+  NodeIndex Below(NodeIndex top, const Target& target, int skipped = 0) const {
+    NodeIndex last = top;
+    for (const NodeIndex node : WayTo(walk_, target.node)) {
+      if (node <= top || IsHidden(walk_[node].link)) continue;
+      last = node;
+      if (skipped-- == 0) break;
+    }
+    return last;
+  }
+
+  std::string TypeName(NodeIndex node) {
+    return walk_.TypeOf(node) != nullptr ? objects_.FullName(*walk_.TypeOf(node)) : "";
+  }
+
+  bool IsSmallView(const Target& target) {
+    const Node& node = walk_[target.node];
+    if (IsShape(target.node, Shape::kTensor) && target.reach <= Reach::kThreeHops) {
+      constexpr uint64_t kTwiceLargestElement = 16, kLeastWorthSaying = 4096;
+      return target.size >= kLeastWorthSaying &&
+             graphs_.Elements(node.address).value_or(target.size) <= target.size / kTwiceLargestElement;
+    }
+    return IsShape(target.node, Shape::kArray) && node.link == Link::kField && IsShape(node.parent, Shape::kArray) &&
+           objects_.Elements(walk_[node.parent].address) < objects_.Elements(node.address) / 2;
+  }
+
+  void DescribeItems(const Pile& pile, Holder& holder) {
+    const uint64_t half = BytesOf(pile.targets) / 2;
+    const NodeIndex item = Typical(pile.targets, [&](const Target& target) { return Below(pile.node, target); });
+    const NodeIndex leaf = Typical(pile.targets, [](const Target& target) { return target.node; });
+    if (item != pile.node) holder.set_item_type(TypeName(item));
+    holder.set_leaf_type(TypeName(leaf));
+    holder.set_keeps_graphs(BytesOf(pile.targets, [](const Target& t) { return t.reach == Reach::kGraph; }) > half / 2);
+    holder.set_keeps_views(BytesOf(pile.targets, [&](const Target& target) { return IsSmallView(target); }) > half);
+    if (IsShape(pile.node, Shape::kDeque) && holder.has_items()) {
+      const auto bound = objects_.memory().Get<int64_t>(walk_[pile.node].address + at::kDequeBound);
+      if (bound >= 0) holder.set_most_items(bound);
+    }
+  }
+
+  // Garbage has no path. It is named by the class, and the attribute, that hold the most.
+  Holder OfGarbage(const Pile& pile) {
+    const NodeIndex owner = Typical(pile.targets, [&](const Target& target) { return Below(pile.node, target); });
+    TargetList typical;
+    std::ranges::copy_if(pile.targets, std::back_inserter(typical),
+                         [&](const Target* t) { return walk_[Below(pile.node, *t)].type == walk_[owner].type; });
+    Holder holder, way;
+    holder.set_kind(Holder::GARBAGE);
+    holder.set_type(TypeName(owner));
+    holder.set_expression(holder.type());
+    DescribeItems(pile, holder);
+    if (DescribePath(objects_, walk_, modules_,
+                     Typical(typical, [&](const Target& t) { return Below(pile.node, t, 1); }), way)) {
+      const size_t attribute = way.expression().find(">.");
+      if (attribute != std::string::npos) holder.mutable_expression()->append(way.expression(), attribute + 1);
+    }
+    return holder;
+  }
+
+  Objects& objects_;
+  const Walk& walk_;
+  Graphs& graphs_;
+  const std::vector<Module>& modules_;
+  std::map<std::tuple<int, std::string, std::string, std::string>, std::pair<Holder, TargetList>> holders_;
+};
+
+}  // namespace
+
+void AddHolders(Objects& objects, const Walk& walk, Graphs& graphs, const std::vector<Module>& modules,
+                const std::vector<Target>& targets, journal::HeapLook& look) {
+  Answer answer(objects, walk, graphs, modules);
+  std::vector<Pile> piles = FindPiles(walk, targets);
+  std::ranges::stable_sort(piles, std::greater(), [](const Pile& pile) { return BytesOf(pile.targets); });
+  for (const Pile& pile : piles) answer.Add(pile);
+  for (const Target& target : targets) {
+    Holder holder;
+    holder.set_kind(target.is_lost ? Holder::LOST : Holder::UNREACHED);
+    if (target.is_lost || target.reach == Reach::kNone) answer.Add(holder, {&target});
+  }
+  answer.WriteTo(look);
+}
+
+}  // namespace memcreep::heap

@@ -1,0 +1,13 @@
+// Turns a finished walk into the holders that the journal keeps.
+#pragma once
+
+#include "core/heap/graphs.h"
+#include "core/recording/journal.pb.h"
+
+namespace memcreep::heap {
+
+// Each of `targets` is in one of the holders.
+void AddHolders(Objects& objects, const Walk& walk, Graphs& graphs, const std::vector<Module>& modules,
+                const std::vector<Target>& targets, journal::HeapLook& look);
+
+}  // namespace memcreep::heap

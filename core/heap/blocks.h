@@ -1,0 +1,27 @@
+// What can be told about native blocks: their bounds under glibc's malloc, and the class of a C++ object.
+#pragma once
+
+#include "core/heap/memory.h"
+
+namespace memcreep::heap {
+
+// The usable size of the block that starts at `address`, or 0 unless one that is in use seems to.
+uint64_t BlockBytes(Memory& memory, uint64_t address);
+
+// The part that a polymorphic C++ object plays in PyTorch, by its run-time type information.
+enum class TorchPart : uint8_t { kNone, kTensor, kStorage, kAutogradMeta, kNode };
+
+class TorchParts {
+ public:
+  explicit TorchParts(Memory& memory) : memory_(memory) {}
+
+  TorchPart Of(uint64_t object);
+
+ private:
+  TorchPart OfClass(uint64_t type_info, int depth);
+
+  Memory& memory_;
+  absl::flat_hash_map<uint64_t, TorchPart> by_table_;
+};
+
+}  // namespace memcreep::heap

@@ -1,0 +1,132 @@
+#include "core/heap/descent.h"
+
+#include <cmath>
+
+namespace memcreep::heap {
+namespace {
+
+constexpr size_t kMostAttributes = 32;  // An object with targets under more is itself used as a container.
+constexpr size_t kMostParts = 16;       // Likewise, for items that each collect.
+constexpr uint64_t kShortContainer = 32;
+constexpr int kLinksOfChain = 5;
+constexpr uint64_t kDeepestName = 30;
+
+// The targets at a node and below it.
+struct Branch {
+  std::vector<NodeIndex> children;
+  std::vector<const Target*> own;
+  uint64_t bytes = 0, count = 0;
+  double first_birth = INFINITY, last_birth = -INFINITY;
+
+  double period() const { return last_birth - first_birth; }
+};
+
+class Descent {
+ public:
+  Descent(const Walk& walk, const std::vector<Target>& targets) : walk_(walk) {
+    for (const Target& target : targets) {
+      if (target.reach != Reach::kNone && !target.is_lost) Hang(target);
+    }
+  }
+
+  std::vector<Pile> Piles() && {
+    for (const auto& [index, branch] : branches_) {
+      if (walk_.RootAt(index) != nullptr) Descend(index);
+    }
+    return std::move(piles_);
+  }
+
+ private:
+  void Hang(const Target& target) {
+    branches_[target.node].own.push_back(&target);
+    for (NodeIndex index = target.node;; index = walk_[index].parent) {
+      Branch& branch = branches_[index];
+      branch.bytes += target.weight;
+      branch.first_birth = std::min(branch.first_birth, target.birth);
+      branch.last_birth = std::max(branch.last_birth, target.birth);
+      const bool is_new = branch.count++ == 0;
+      if (walk_[index].parent == index) return;
+      if (is_new) branches_[walk_[index].parent].children.push_back(index);
+    }
+  }
+
+  void Descend(NodeIndex index) {
+    const Branch& branch = branches_.at(index);
+    const Root* root = walk_.RootAt(index);
+    const bool is_end = (root != nullptr && (root->kind == Root::kGarbage || root->kind == Root::kNative)) ||
+                        walk_[index].depth >= kDeepestName || StartsChain(index);
+    const auto collectors = static_cast<size_t>(
+        std::ranges::count_if(branch.children, [&](NodeIndex child) { return Collects(branches_.at(child), branch); }));
+    Pile pile{index, branch.own};
+    for (const NodeIndex child : branch.children) {
+      if (!is_end && Enters(index, child, collectors)) {
+        Descend(child);
+      } else {
+        Gather(child, pile);
+      }
+    }
+    if (!pile.targets.empty()) piles_.push_back(std::move(pile));
+  }
+
+  // The items of a container that grows were born one after another. One that is a container in its own right has
+  // targets from all through the same period.
+  static bool Collects(const Branch& item, const Branch& container) {
+    return item.count >= 3 && item.period() > 0.6 * container.period();
+  }
+
+  bool Enters(NodeIndex parent, NodeIndex child, size_t collectors) const {
+    const Branch& whole = branches_.at(parent);
+    const Branch& part = branches_.at(child);
+    const Link link = walk_[child].link;
+    const bool is_item =
+        link == Link::kItem || link == Link::kKey || (link == Link::kEntry && walk_[parent].link != Link::kNamespace);
+    const bool is_of_leaf =
+        walk_.TypeOf(parent) != nullptr && link == Link::kField &&
+        (walk_.TypeOf(parent)->shape == Shape::kArray || walk_.TypeOf(parent)->shape == Shape::kTensor);
+    if (is_of_leaf) return false;
+    if (!is_item) return IsHidden(link) || whole.children.size() <= kMostAttributes || part.bytes >= whole.bytes / 10;
+    const bool is_short = walk_.LengthOf(parent).value_or(UINT64_MAX) <= kShortContainer;
+    // One buffer among a few, or one entry of a record.
+    if (is_short && (whole.count <= 2 || part.bytes >= whole.bytes / 5 * 4) && link != Link::kKey) return true;
+    return Collects(part, whole) && collectors <= kMostParts && (is_short || !part.children.empty());
+  }
+
+  // A linked list, or each state with the one before: the same step again and again, with targets along the way.
+  bool StartsChain(NodeIndex index) const {
+    const auto heaviest = [&](NodeIndex node) {
+      return std::ranges::max(branches_.at(node).children, {}, [&](NodeIndex c) { return branches_.at(c).count; });
+    };
+    if (branches_.at(index).children.empty() || walk_.RootAt(index) != nullptr) return false;
+    const Node& first = walk_[heaviest(index)];
+    int repeats = 0;
+    NodeIndex last = index;
+    for (NodeIndex node = index; !branches_.at(node).children.empty(); node = heaviest(node)) {
+      const Node& next = walk_[heaviest(node)];
+      if (walk_[node].type != walk_[index].type || next.link != first.link || next.ordinal != first.ordinal ||
+          next.type != first.type)
+        continue;
+      ++repeats;
+      last = node;
+    }
+    const bool has_no_end = walk_[last].depth > Node::kDeepest - 2 * uint64_t{kLinksOfChain};
+    return repeats >= kLinksOfChain && (has_no_end || branches_.at(last).count + 2 < branches_.at(index).count);
+  }
+
+  void Gather(NodeIndex index, Pile& pile) const {
+    const Branch& branch = branches_.at(index);
+    pile.targets.insert(pile.targets.end(), branch.own.begin(), branch.own.end());
+    for (const NodeIndex child : branch.children) Gather(child, pile);
+  }
+
+  const Walk& walk_;
+  std::map<NodeIndex, Branch> branches_;
+  std::vector<Pile> piles_;
+};
+
+}  // namespace
+
+std::vector<Pile> FindPiles(const Walk& walk, const std::vector<Target>& targets) {
+  return Descent(walk, targets).Piles();
+}
+
+}  // namespace memcreep::heap

@@ -1,0 +1,16 @@
+// Finds where the claimed targets pile up: the container that the user would empty, rather than its owner or its items.
+#pragma once
+
+#include "core/heap/walk.h"
+
+namespace memcreep::heap {
+
+struct Pile {
+  NodeIndex node;
+  std::vector<const Target*> targets;
+};
+
+// Each claimed target is in one pile.
+std::vector<Pile> FindPiles(const Walk& walk, const std::vector<Target>& targets);
+
+}  // namespace memcreep::heap

@@ -1,0 +1,130 @@
+#include "core/heap/garbage.h"
+
+namespace memcreep::heap {
+namespace {
+
+struct Unreached {
+  uint64_t object;
+  int32_t references;  // Those not yet accounted for.
+  bool is_alive = false;
+};
+
+// An object's two links lie before it. From 3.8 they have flags in their low bits.
+class TrackedObjects {
+ public:
+  TrackedObjects(Objects& objects, const Walk& walk, size_t most)
+      : objects_(objects), memory_(objects.memory()), walk_(walk), most_(most) {}
+
+  std::vector<Unreached> NotVisited(const Interpreter& interpreter) && {
+    for (const Span structure : interpreter.Structures()) {
+      for (uint64_t head = structure.begin; head < structure.end; head += kWord) {
+        if (IsHead(head)) Traverse(head);
+      }
+    }
+    std::ranges::sort(found_, {}, &Unreached::object);
+    return std::move(found_);
+  }
+
+ private:
+  uint64_t LinkAt(uint64_t field) { return memory_.Word(field) / kWord * kWord; }
+
+  bool IsTracked(uint64_t links) {
+    const Type* type = objects_.types().Of(links + header_bytes_);
+    return type != nullptr && (type->flags & kIsCollected) != 0;
+  }
+
+  bool IsHead(uint64_t head) {
+    const uint64_t first = LinkAt(head);
+    if (first == head || !Memory::MayBePointer(first) || LinkAt(first + kWord) != head) return false;
+    // In 3.7 the header is longer, by an amount that changed in a patch release.
+    for (const uint64_t words : {2, 3, 4}) {
+      header_bytes_ = words * kWord;
+      if (IsTracked(first)) return true;
+    }
+    return false;
+  }
+
+  void Traverse(uint64_t head) {
+    for (const uint64_t direction : {uint64_t{0}, kWord}) {
+      int retries = 64;
+      for (uint64_t links = head; found_.size() < most_;) {
+        const uint64_t next = LinkAt(links + direction);
+        if (next == head) return;
+        if (!IsTracked(next)) {
+          // It has been freed since the link to it was read.
+          if (retries-- == 0) break;
+          memory_.Forget();
+          continue;
+        }
+        if (!listed_.Add(next)) break;
+        links = next;
+        const uint64_t object = links + header_bytes_;
+        if (!walk_.HasVisited(object)) found_.push_back({object, memory_.Get<int32_t>(object)});
+      }
+    }
+  }
+
+  Objects& objects_;
+  Memory& memory_;
+  const Walk& walk_;
+  size_t most_;
+  uint64_t header_bytes_ = 0;
+  AddressSet listed_;
+  std::vector<Unreached> found_;
+};
+
+void ForEachReference(Objects& objects, std::vector<Unreached>& all, uint64_t object,
+                      absl::FunctionRef<void(Unreached&)> visit) {
+  const Type* type = objects.types().Of(object);
+  if (type == nullptr) return;
+  objects.ForEachEdge(object, *type, [&](const Edge& edge) {
+    if (edge.link == Link::kBuffer || edge.link == Link::kOperand || edge.link == Link::kFreeVariable) return;
+    const auto found = std::ranges::lower_bound(all, edge.target, {}, &Unreached::object);
+    if (found != all.end() && found->object == edge.target) visit(*found);
+  });
+}
+
+}  // namespace
+
+void WalkGarbage(Objects& objects, const Interpreter& interpreter, const std::vector<Module>& modules, Walk& walk,
+                 size_t most) {
+  std::vector<Unreached> all = TrackedObjects(objects, walk, most).NotVisited(interpreter);
+  for (const Unreached& each : all)
+    ForEachReference(objects, all, each.object, [](Unreached& other) { other.references -= other.references > -1; });
+  std::vector<uint64_t> alive;
+  const auto revive = [&](Unreached& each) {
+    if (!std::exchange(each.is_alive, true)) alive.push_back(each.object);
+  };
+  for (Unreached& each : all) {
+    if (each.references != 0) revive(each);
+  }
+  while (!alive.empty()) {
+    const uint64_t object = alive.back();
+    alive.pop_back();
+    ForEachReference(objects, all, object, revive);
+  }
+  if (objects.memory().is_spent()) return;
+
+  // A name is best taken from a class of the user's, and next best from any class.
+  absl::flat_hash_map<const Type*, int> ranks;
+  const auto rank_of = [&](const Type* type) {
+    if (type == nullptr || type->shape != Shape::kOpaque || (type->flags & kIsHeapType) == 0) return 2;
+    const auto [known, is_new] = ranks.try_emplace(type, 1);
+    if (is_new) {
+      const auto module = std::ranges::find(modules, objects.ModuleOf(*type), &Module::name);
+      known->second = module != modules.end() && module->is_own ? 0 : 1;
+    }
+    return known->second;
+  };
+  const NodeIndex root = walk.AddRoot({.kind = Root::kGarbage});
+  for (int rank = 0; rank <= 2; ++rank) {
+    for (const Unreached& each : all) {
+      if (each.is_alive || rank_of(objects.types().Of(each.object)) != rank) continue;
+      walk.Follow(root, {each.object, Link::kField});
+      if (rank == 2) walk.Run();
+    }
+    walk.Run();
+  }
+}
+
+}  // namespace memcreep::heap

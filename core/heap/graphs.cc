@@ -1,0 +1,108 @@
+#include "core/heap/graphs.h"
+
+namespace memcreep::heap {
+namespace {
+
+// How far into each the pointer to the next part may lie.
+constexpr uint64_t kWrapperWords = 4, kTensorWords = 8, kMetaWords = 10, kNodeWords = 24;
+// Where the allocator does not say how large a block is.
+constexpr uint64_t kUsualNodeBytes = 640, kUsualBlockBytes = 64;
+constexpr uint64_t kLargestSearched = 4096;
+constexpr size_t kMostQueued = 1'000'000;
+
+}  // namespace
+
+uint64_t Graphs::FirstPart(uint64_t object, uint64_t words, TorchPart part) {
+  for (uint64_t i = 1; object != 0 && i < words; ++i) {
+    if (const uint64_t word = memory_.Word(object + i * kWord); parts_.Of(word) == part) return word;
+  }
+  return 0;
+}
+
+void Graphs::Enter(NodeIndex tensor) {
+  const uint64_t implementation = FirstPart(walk_[tensor].address, kWrapperWords, TorchPart::kTensor);
+  const uint64_t meta = FirstPart(implementation, kTensorWords, TorchPart::kAutogradMeta);
+  if (meta == 0) return;
+  // Its gradient, or the tensor that it is a view of.
+  ClaimPossessions(meta, BlockBytes(memory_, meta), tensor, 0);
+  Queue(FirstPart(meta, kMetaWords, TorchPart::kNode), tensor);
+}
+
+void Graphs::Queue(uint64_t node, NodeIndex tensor) {
+  if (node != 0 && queue_.size() < kMostQueued && seen_.Add(node)) queue_.emplace_back(node, tensor);
+}
+
+void Graphs::EnterLasting() {
+  for (; entered_ < walk_.tensors().size(); ++entered_) Enter(walk_.tensors()[entered_]);
+}
+
+void Graphs::Run() {
+  EnterLasting();
+  for (; !queue_.empty(); queue_.pop_front()) {
+    const auto [node, tensor] = queue_.front();
+    if (parts_.Of(node) != TorchPart::kNode) continue;
+    targets_.Claim(node, tensor, Reach::kGraph);
+    FollowEdges(node, tensor);
+    // make_shared puts its counts first.
+    const uint64_t whole = BlockBytes(memory_, node - 2 * kWord);
+    const uint64_t bytes = whole != 0 ? whole - 2 * kWord : BlockBytes(memory_, node);
+    ClaimPossessions(node, bytes != 0 ? bytes : kUsualNodeBytes, tensor, 0);
+  }
+  walk_.Run();
+}
+
+void Graphs::FollowEdges(uint64_t node, NodeIndex tensor) {
+  constexpr uint64_t kLongestVector = 1 << 20;
+  for (uint64_t field = node + kWord; field < node + kNodeWords * kWord; field += kWord) {
+    const uint64_t begin = memory_.Word(field), end = memory_.Word(field + kWord);
+    const uint64_t capacity = memory_.Word(field + 2 * kWord);
+    if (!Memory::MayBePointer(begin) || end <= begin || capacity < end || capacity - begin > kLongestVector) continue;
+    memory_.ForEachWord(begin, (end - begin) / kWord, kWord, [&](uint64_t next, uint64_t) {
+      if (parts_.Of(next) == TorchPart::kNode) Queue(next, tensor);
+    });
+    return;
+  }
+}
+
+// The longest way is through a vector of saved variables, a tensor and its storage, to the data.
+void Graphs::ClaimPossessions(uint64_t block, uint64_t bytes, NodeIndex tensor, int hops) {
+  const TorchPart owner = parts_.Of(block);
+  memory_.ForEachWord(block, std::min(bytes, kLargestSearched) / kWord, kWord, [&](uint64_t word, uint64_t) {
+    if (!memory_.MayBeBlock(word)) return;
+    const TorchPart part = owner == TorchPart::kStorage ? TorchPart::kNone : parts_.Of(word);
+    if (part == TorchPart::kNode || parts_.Of(word + 2 * kWord) == TorchPart::kNode) return;
+    if (owner != TorchPart::kStorage && objects_.types().Of(word) != nullptr) {
+      // The context of a Function that was written in Python.
+      if (owner == TorchPart::kNode && !walk_.HasVisited(word) && objects_.Is(word, Shape::kOpaque) &&
+          seen_.Add(word)) {
+        walk_.Follow(tensor, {word, Link::kField}, true);
+        ClaimPossessions(word, objects_.types().Of(word)->basic_size, tensor, 0);
+      }
+      return;
+    }
+    // A large block is data, which only a storage holds.
+    if (const Target* target = targets_.At(word);
+        target != nullptr && (owner == TorchPart::kStorage || target->size <= kLargestSearched))
+      targets_.Claim(word, tensor, Reach::kGraph);
+    const bool is_vector = part == TorchPart::kNone && hops == 0;
+    if ((part == TorchPart::kNone && !is_vector) || hops == 4 || (!is_vector && !seen_.Add(word))) return;
+    const uint64_t size = BlockBytes(memory_, word);
+    ClaimPossessions(word, size != 0 ? size : kUsualBlockBytes, tensor, hops + 1);
+  });
+}
+
+// Up to five sizes and five strides follow the rank, then the offset, and then the count.
+std::optional<uint64_t> Graphs::Elements(uint64_t tensor) {
+  constexpr uint64_t kInlineRank = 5;
+  const uint64_t implementation = FirstPart(tensor, kWrapperWords, TorchPart::kTensor);
+  for (uint64_t field = implementation; implementation != 0 && field < implementation + 16 * kWord; field += kWord) {
+    const uint64_t rank = memory_.Word(field);
+    if (rank == 0 || rank > kInlineRank) continue;
+    uint64_t count = 1;
+    for (uint64_t i = 1; i <= rank; ++i) count *= memory_.Word(field + i * kWord);
+    if (count != 0 && count == memory_.Word(field + (2 * kInlineRank + 2) * kWord)) return count;
+  }
+  return std::nullopt;
+}
+
+}  // namespace memcreep::heap

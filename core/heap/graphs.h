@@ -1,0 +1,41 @@
+// Follows PyTorch's autograd graphs from the tensors that keep them, and claims what their nodes have saved.
+//
+// A node is full of stale pointers, and one into a chain would steal all that lies behind it. So the way from node to
+// node is decoded: it is the first vector in each. Only what a node holds itself is found by trying its words.
+#pragma once
+
+#include "core/heap/blocks.h"
+#include "core/heap/walk.h"
+
+namespace memcreep::heap {
+
+class Graphs {
+ public:
+  Graphs(Objects& objects, Walk& walk, Targets& targets)
+      : objects_(objects), memory_(objects.memory()), walk_(walk), targets_(targets), parts_(memory_) {}
+
+  void Enter(NodeIndex tensor);
+  void EnterLasting();  // The walk's tensors.
+  // From all of those. The nearest wins each node.
+  void Run();
+
+  // How many elements the tensor has. It tells a small view of a large storage.
+  std::optional<uint64_t> Elements(uint64_t tensor);
+
+ private:
+  uint64_t FirstPart(uint64_t object, uint64_t words, TorchPart part);
+  void Queue(uint64_t node, NodeIndex tensor);
+  void FollowEdges(uint64_t node, NodeIndex tensor);
+  void ClaimPossessions(uint64_t block, uint64_t bytes, NodeIndex tensor, int hops);
+
+  Objects& objects_;
+  Memory& memory_;
+  Walk& walk_;
+  Targets& targets_;
+  TorchParts parts_;
+  std::deque<std::pair<uint64_t, NodeIndex>> queue_;
+  AddressSet seen_;
+  size_t entered_ = 0;
+};
+
+}  // namespace memcreep::heap

@@ -1,0 +1,49 @@
+// Finds CPython in a process, and lists its modules and its threads' frames.
+#pragma once
+
+#include "core/heap/objects.h"
+
+namespace memcreep::heap {
+
+struct Runtime {
+  const Layout* layout;
+  uint64_t address;  // Of _PyRuntime.
+};
+
+// By the symbols that the interpreter's file exports. `root` leads to the process's files.
+std::optional<Runtime> FindRuntime(const Kernel& kernel, Memory& memory, const std::string& root);
+
+struct Module {
+  std::string name, file;
+  uint64_t object, globals;
+  bool is_own;
+};
+
+struct Frame {
+  uint64_t address, code;
+
+  auto operator<=>(const Frame&) const = default;
+};
+
+// The interpreter's own structures change between patch releases, so their fields are found by what they point to.
+class Interpreter {
+ public:
+  static std::optional<Interpreter> Find(Objects& objects, uint64_t runtime);
+
+  std::vector<Module> Modules() const;
+  std::vector<uint64_t> Threads() const;  // Their states, the oldest first.
+  std::vector<Frame> Frames() const;      // Of each thread in turn, the outermost first.
+
+  // Where the cycle collector may keep the heads of its lists.
+  std::array<Span, 2> Structures() const;
+
+ private:
+  Interpreter(Objects& objects, uint64_t runtime, uint64_t state)
+      : objects_(&objects), runtime_(runtime), state_(state) {}
+
+  Objects* objects_;
+  uint64_t runtime_, state_;
+  uint64_t threads_field_ = 0, modules_ = 0;
+};
+
+}  // namespace memcreep::heap

@@ -1,0 +1,24 @@
+// One look at a CPython heap from outside, for what holds some blocks. docs/holders.md gives the method.
+#pragma once
+
+#include "core/heap/interpreter.h"
+#include "core/heap/targets.h"
+#include "core/recording/journal.pb.h"
+
+namespace memcreep::heap {
+
+// At this share of its budget, a look stops searching and names what it has found.
+inline constexpr double kOnlyNamesLeft = 0.93;
+
+struct Question {
+  Runtime runtime;
+  TargetSource targets;
+  bool is_thorough = true;  // Whether to scan native memory, where nothing else explains the targets.
+  size_t most_objects = 0;
+  std::function<double()> spent;  // The share of its time that the look has used.
+  std::function<void()> pause;    // Lets the job move on a little.
+};
+
+journal::HeapLook LookForHolders(Memory& memory, const Question& question);
+
+}  // namespace memcreep::heap

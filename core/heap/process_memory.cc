@@ -1,0 +1,81 @@
+#include "core/heap/process_memory.h"
+
+#include "absl/container/flat_hash_set.h"
+
+namespace memcreep::heap {
+namespace {
+
+// The kernel's pagemap.rst describes these.
+constexpr uint64_t kPresent = uint64_t{1} << 63, kSwapped = uint64_t{1} << 62, kOfFile = uint64_t{1} << 61;
+
+template <typename Bytes>
+bool ReadAt(const UniqueFd& file, uint64_t offset, Bytes& bytes) {
+  return pread(file.get(), &bytes, sizeof bytes, static_cast<off_t>(offset)) == sizeof bytes;
+}
+
+}  // namespace
+
+ProcessMemory::ProcessMemory(const Kernel& kernel, const std::string& directory, std::string root, UniqueFd memory,
+                             size_t lines)
+    : Memory(lines),
+      kernel_(kernel),
+      root_(std::move(root)),
+      memory_(std::move(memory)),
+      page_map_(kernel.Open(directory + "/pagemap")) {
+  const std::string maps = kernel.Read(directory + "/maps").value_or("");
+  const std::vector<proc::Area> areas = proc::ParseSmaps(maps);
+  absl::flat_hash_set<FileId> modules;
+  for (const proc::Area& area : areas) {
+    if (area.executable && area.inode != 0) modules.insert({area.device, area.inode});
+  }
+  for (const proc::Area& area : areas) {
+    const bool is_module = modules.contains({area.device, area.inode});
+    if (area.shared || (area.inode != 0 && !is_module) || area.name.starts_with("[v")) {
+      off_limits_.push_back({area.begin, area.end});
+    } else if (!area.inaccessible) {
+      regions_.push_back({{area.begin, area.end}, area.writable, std::string(is_module ? area.name : ""), area.offset});
+    }
+  }
+}
+
+bool ProcessMemory::IsOffLimits(uint64_t address) const {
+  const auto after = std::ranges::upper_bound(off_limits_, address, {}, &Span::begin);
+  return after != off_limits_.begin() && address < after[-1].end;
+}
+
+bool ProcessMemory::Fetch(uint64_t address, Line& line) {
+  if (IsOffLimits(address)) return false;
+  uint64_t page = kPresent;
+  if (page_map_ && !ReadAt(page_map_, address / PageBytes() * sizeof page, page)) return false;
+  const Region* module = ModuleAt(address);
+  if ((page & (kPresent | kSwapped)) == 0) return module != nullptr && FetchFromFile(*module, address, line);
+  if ((page & kOfFile) != 0 && module == nullptr) return false;
+  if ((page & kPresent) == 0 && ++swapped_lines_ > kMostSwappedLines) return false;
+  if (!ReadAt(memory_, address, line)) return false;
+  if (module != nullptr) last_read_ = address;
+  return true;
+}
+
+bool ProcessMemory::FetchFromFile(const Region& module, uint64_t address, Line& line) {
+  if (std::exchange(file_name_, module.module) != module.module) file_ = kernel_.Open(root_ + module.module);
+  line.fill(0);
+  return pread(file_.get(), line.data(), line.size(), static_cast<off_t>(module.offset + address - module.begin)) > 0;
+}
+
+uint64_t ProcessMemory::NextResident(uint64_t from, uint64_t end) {
+  std::array<uint64_t, 64> pages{};
+  while (from < end && ReadAt(page_map_, from / PageBytes() * sizeof(uint64_t), pages)) {
+    for (const uint64_t page : pages) {
+      if ((page & (kPresent | kSwapped)) != 0) return std::min(from, end);
+      from += PageBytes() - from % PageBytes();
+    }
+  }
+  return end;
+}
+
+bool ProcessMemory::IsStillThere() const {
+  char byte = 0;
+  return ReadAt(memory_, last_read_, byte);
+}
+
+}  // namespace memcreep::heap

@@ -1,0 +1,40 @@
+// A running process's memory, read so that the process does not notice.
+//
+// /proc/PID/mem leaves pages shared with forked workers, where process_vm_readv would copy them. But it brings in any
+// page that it is asked for, so pagemap is asked first: a module's absent page is read from its file, and only a few
+// are taken back from swap. Shared mappings, data files and devices are never read.
+#pragma once
+
+#include "core/heap/memory.h"
+
+namespace memcreep::heap {
+
+class ProcessMemory : public Memory {
+ public:
+  // `directory` is the process's in /proc, and `root` leads to its files.
+  ProcessMemory(const Kernel& kernel, const std::string& directory, std::string root, UniqueFd memory, size_t lines);
+
+  uint64_t NextResident(uint64_t from, uint64_t end) override;
+  bool HasLeftOut() const override { return !page_map_ || swapped_lines_ > kMostSwappedLines; }
+
+  // It has neither ended nor called exec.
+  bool IsStillThere() const;
+
+ private:
+  static constexpr size_t kMostSwappedLines = 2048;
+
+  bool Fetch(uint64_t address, Line& line) override;
+  bool FetchFromFile(const Region& module, uint64_t address, Line& line);
+  bool IsOffLimits(uint64_t address) const;
+
+  const Kernel& kernel_;
+  std::string root_;
+  UniqueFd memory_, page_map_;
+  std::vector<Span> off_limits_;
+  std::string file_name_;
+  UniqueFd file_;
+  size_t swapped_lines_ = 0;
+  uint64_t last_read_ = 0;
+};
+
+}  // namespace memcreep::heap

@@ -1,0 +1,20 @@
+// The job runs on while it is read. A few quick glances, a moment apart, tell which of its frames last, and which of
+// the user's variables are rebound all the time: those must be read afresh, and must not take the credit for what a
+// lasting one holds too.
+#pragma once
+
+#include "core/heap/walk.h"
+
+namespace memcreep::heap {
+
+struct Survey {
+  std::vector<Module> modules;
+  std::vector<Root> own, others;  // Each in order of preference.
+  Slots changing;
+};
+
+Survey Scout(Objects& objects, const Interpreter& interpreter, const std::function<void()>& pause);
+
+Root RootOfFrame(Objects& objects, const Frame& frame, const std::vector<Module>& modules);
+
+}  // namespace memcreep::heap

@@ -1,0 +1,81 @@
+#include "core/heap/targets.h"
+
+#include <set>
+
+namespace memcreep::heap {
+namespace {
+
+// An object's headers, or a library's alignment.
+constexpr uint64_t kNearStart = 128;
+
+std::pair<uint64_t, double> IdentityOf(const Target& target) { return {target.address, target.birth}; }
+
+}  // namespace
+
+Targets::Targets(TargetSource source) : source_(std::move(source)), live_(source_()) {
+  std::ranges::sort(live_, {}, &Target::address);
+}
+
+Target* Targets::At(uint64_t pointer) {
+  if (live_.empty() || pointer < live_.front().address) return nullptr;
+  Target& target = std::ranges::upper_bound(live_, pointer, {}, &Target::address)[-1];
+  const uint64_t offset = pointer - target.address;
+  const bool is_near = offset <= kNearStart || (offset <= kLineBytes && pointer % kLineBytes == 0);
+  return offset < target.size && (is_near || target.is_mapping) ? &target : nullptr;
+}
+
+Target* Targets::Claim(uint64_t pointer, NodeIndex node, Reach reach) {
+  Target* target = At(pointer);
+  if (target != nullptr && reach < target->reach) {
+    target->reach = reach;
+    target->node = node;
+  }
+  return target;
+}
+
+void Targets::Renew() {
+  std::map<std::pair<uint64_t, double>, Target> fresh;
+  for (const Target& target : source_()) fresh.emplace(IdentityOf(target), target);
+  std::erase_if(live_, [&](const Target& target) { return fresh.erase(IdentityOf(target)) == 0; });
+  for (const Target& target : live_) {
+    if (target.reach != Reach::kNone) confirmed_[IdentityOf(target)] = target;
+  }
+  std::set<uint64_t> named;
+  for (const auto& [identity, target] : confirmed_) named.insert(target.site);
+  for (const auto& [identity, target] : fresh) {
+    if (target.is_fleeting && !named.contains(target.site)) live_.push_back(target);
+  }
+  std::ranges::sort(live_, {}, &Target::address);
+}
+
+std::vector<Target> Targets::Confirmed() const {
+  std::vector<Target> all;
+  std::ranges::copy_if(live_, std::back_inserter(all),
+                       [&](const Target& target) { return !confirmed_.contains(IdentityOf(target)); });
+  for (Target& target : all) target.reach = Reach::kNone;
+  for (const auto& [identity, target] : confirmed_) all.push_back(target);
+  return all;
+}
+
+bool Targets::AreExplained() const {
+  struct Bytes {
+    uint64_t all = 0, open = 0;
+  };
+  std::map<uint64_t, Bytes> sites;
+  uint64_t all = 0;
+  for (const Target& target : Confirmed()) {
+    if (!target.is_suspect) continue;
+    all += target.weight;
+    sites[target.site].all += target.weight;
+    sites[target.site].open += target.reach == Reach::kNone ? target.weight : 0;
+  }
+  return std::ranges::all_of(sites, [&](const auto& site) {
+    return site.second.open <= site.second.all / 6 || site.second.open <= all / 100;
+  });
+}
+
+bool Targets::AwaitsFleeting() const {
+  return std::ranges::any_of(live_, [](const Target& t) { return t.is_fleeting && t.reach == Reach::kNone; });
+}
+
+}  // namespace memcreep::heap

@@ -1,0 +1,66 @@
+// The blocks whose holder is sought, and the best claim on each so far.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "core/heap/memory.h"
+
+namespace memcreep::heap {
+
+using NodeIndex = uint32_t;
+
+// How a block was reached from a Python object, the surest first.
+enum class Reach : uint8_t {
+  kOwned,  // It is the object, or a buffer that the object was decoded to have.
+  kOneHop,
+  kTwoHops,
+  kThreeHops,
+  kGraph,  // Through an autograd graph.
+  kScan,   // Through any number of native blocks.
+  kNone,
+};
+
+struct Target {
+  uint64_t address = 0, size = 0;
+  uint64_t weight = 0;  // The bytes that it stands for.
+  double birth = 0;
+  uint64_t stack = 0, site = 0;
+  bool is_suspect = false;   // The look goes on until these are explained. The others are only met on the way.
+  bool is_fleeting = false;  // Its site grows by replacing its block with a larger one.
+  bool is_mapping = false;
+
+  Reach reach = Reach::kNone;
+  NodeIndex node = 0;
+  bool is_lost = false;
+};
+
+// Those that are alive now.
+using TargetSource = std::function<std::vector<Target>()>;
+
+class Targets {
+ public:
+  explicit Targets(TargetSource source);
+
+  // The one that `pointer` keeps alive. Stale pointers abound, so it must lead near the block's start.
+  Target* At(uint64_t pointer);
+  Target* Claim(uint64_t pointer, NodeIndex node, Reach reach);
+
+  // A claim counts only if its block is still alive afterwards, for the address may have been given to another. This
+  // confirms those, forgets the other blocks that have been freed, and takes up the successors of fleeting ones.
+  void Renew();
+
+  bool AreExplained() const;
+  bool AwaitsFleeting() const;
+
+  std::vector<Target>& live() { return live_; }  // In order of address.
+  std::vector<Target> Confirmed() const;
+
+ private:
+  TargetSource source_;
+  std::vector<Target> live_;
+  std::map<std::pair<uint64_t, double>, Target> confirmed_;
+};
+
+}  // namespace memcreep::heap

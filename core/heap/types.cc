@@ -1,0 +1,126 @@
+#include "core/heap/types.h"
+
+namespace memcreep::heap {
+namespace {
+
+constexpr size_t kLongestTypeName = 100;
+constexpr uint64_t kLargestInstance = 1 << 20;
+constexpr int kDeepestClass = 64;
+constexpr uint64_t kMostMembers = 128;
+
+std::optional<Shape> ShapeOfNative(const std::string& name) {
+  using enum Shape;
+  static const auto* const kKnown = new absl::flat_hash_map<std::string, Shape>{
+      {"list", kList},
+      {"tuple", kTuple},
+      {"dict", kDict},
+      {"set", kSet},
+      {"frozenset", kSet},
+      {"collections.deque", kDeque},
+      {"_queue.SimpleQueue", kRing},
+      {"numpy.ndarray", kArray},
+      {"torch._C.TensorBase", kTensor},
+      {"torch._C._TensorBase", kTensor},
+      {"function", kFunction},
+      {"cell", kCell},
+      {"frame", kFrame},
+      {"generator", kGenerator},
+      {"coroutine", kGenerator},
+      {"async_generator", kGenerator},
+      {"module", kModule},
+      {"type", kClass},
+      {"int", kInteger},
+      {"str", kLeaf},
+      {"bytes", kLeaf},
+      {"float", kLeaf},
+      {"weakref", kLeaf},
+      {"weakproxy", kLeaf},
+      {"weakcallableproxy", kLeaf},
+      {"weakref.ReferenceType", kLeaf},
+      {"weakref.ProxyType", kLeaf},
+      {"weakref.CallableProxyType", kLeaf},
+      {"code", kPlumbing},
+      {"builtin_function_or_method", kPlumbing},
+      {"method_descriptor", kLeaf},
+      {"member_descriptor", kLeaf},
+      {"getset_descriptor", kLeaf},
+      {"wrapper_descriptor", kLeaf},
+      {"classmethod_descriptor", kLeaf},
+      {"functools._lru_list_elem", kOpaque},
+  };
+  const auto known = kKnown->find(name);
+  return known != kKnown->end() ? std::optional(known->second) : std::nullopt;
+}
+
+}  // namespace
+
+const Type* Types::Of(uint64_t object) {
+  if (object % kWord != 0) return nullptr;
+  // A freed object has a count of 0, or an allocator's pointer there. From 3.14 the top bits are flags.
+  const uint64_t count = memory_.Word(object);
+  if (static_cast<uint32_t>(count) == 0 || static_cast<uint16_t>(count >> 32) > 1) return nullptr;
+  const uint64_t type = memory_.Word(object + at::kType);
+  const auto known = by_address_.find(type);
+  return known != by_address_.end() ? known->second : Learn(type);
+}
+
+bool Types::IsType(uint64_t address) {
+  for (int depth = 0; depth < 4 && address % kWord == 0 && (memory_.Word(address + at::kFlags) & kIsReady) != 0;
+       ++depth) {
+    const uint64_t meta = memory_.Word(address + at::kType);
+    if ((memory_.Word(meta + at::kFlags) & kIsMetaclass) == 0) return false;
+    if (meta == address) return memory_.Text(memory_.Word(address + at::kTypeName), kWord) == "type";
+    address = meta;
+  }
+  return false;
+}
+
+const Type* Types::Learn(uint64_t address) {
+  if (types_.size() == UINT16_MAX || !IsType(address)) return nullptr;
+  Type type{.address = address,
+            .index = static_cast<uint16_t>(types_.size() + 1),
+            .name = memory_.Text(memory_.Word(address + at::kTypeName), kLongestTypeName),
+            .flags = memory_.Word(address + at::kFlags),
+            .basic_size = memory_.Word(address + at::kBasicSize),
+            .item_size = memory_.Word(address + at::kItemSize),
+            .first_field = at::kBody};
+  if (type.name.empty() || type.basic_size < at::kBody || type.basic_size > kLargestInstance) return nullptr;
+  const auto offset = [&](uint64_t field) {
+    const uint64_t value = memory_.Word(address + field);
+    return value < type.basic_size ? value : 0;
+  };
+  type.dict_offset = offset(at::kDictOffset);
+  type.weak_offset = offset(at::kWeakOffset);
+  type.has_managed_dict = layout_.minor >= 11 && (type.flags & kHasManagedDict) != 0;
+  type.has_inline_values = layout_.minor >= 13 && (type.flags & kHasInlineValues) != 0;
+  for (int depth = 0; address != 0 && depth < kDeepestClass; ++depth) {
+    LearnFromBase(address, type);
+    address = memory_.Word(address + at::kBase);
+  }
+  return by_address_[type.address] = &types_.emplace_back(std::move(type));
+}
+
+void Types::LearnFromBase(uint64_t base, Type& type) {
+  constexpr uint64_t kMemberBytes = 40;
+  constexpr int kObject = 6, kObjectOrError = 16;
+  uint64_t member = memory_.Word(base + at::kMembers);
+  for (; type.members.size() < kMostMembers && memory_.Word(member) != 0; member += kMemberBytes) {
+    const int kind = memory_.Get<int32_t>(member + kWord);
+    if (kind == kObject || kind == kObjectOrError)
+      type.members.emplace(memory_.Word(member + 2 * kWord), memory_.Word(member));
+  }
+
+  const std::string name = memory_.Text(memory_.Word(base + at::kTypeName), kLongestTypeName);
+  // The user may call a class `cell` or `frame`.
+  const bool is_native = (memory_.Word(base + at::kFlags) & kIsHeapType) == 0 || name.find('.') != std::string::npos;
+  const std::optional<Shape> shape = is_native ? ShapeOfNative(name) : std::nullopt;
+  if (!shape || (shape == Shape::kRing && layout_.minor < 13)) return;
+  type.shape = *shape;
+  const bool is_decoded_by_word =
+      shape == Shape::kTensor || shape == Shape::kFunction || shape == Shape::kPlumbing || shape == Shape::kOpaque;
+  if (!is_decoded_by_word) type.first_field = memory_.Word(base + at::kBasicSize);
+  // The first two are its neighbours, which it does not own.
+  if (shape == Shape::kOpaque) type.first_field = at::kBody + 2 * kWord;
+}
+
+}  // namespace memcreep::heap

@@ -1,0 +1,201 @@
+#include "core/heap/walk.h"
+
+#include "core/heap/blocks.h"
+
+namespace memcreep::heap {
+namespace {
+
+constexpr uint64_t kLongContainer = 50'000;
+constexpr uint64_t kWindowBytes = 64;
+constexpr size_t kMostChanging = 200, kMostOperands = 50'000, kMostLeaves = 1'000'000;
+constexpr uint64_t kDeepestChanging = 12;
+
+}  // namespace
+
+void ForEachEdgeOfRoot(Objects& objects, const Root& root, EdgeVisitor visit) {
+  constexpr uint64_t kThreadWords = 32;
+  if (root.kind == Root::kFrame && objects.CodeOf(root.address) == root.code) {
+    objects.ForEachEdgeOfFrame(root.address, false, visit);
+  } else if (root.kind == Root::kGlobals && objects.Is(root.address, Shape::kDict)) {
+    objects.ForEachEdge(root.address, *objects.types().Of(root.address), visit);
+  } else if (root.kind == Root::kThread) {
+    objects.memory().ForEachWord(root.address, kThreadWords, kWord, [&](uint64_t word, uint64_t i) {
+      if (!objects.Is(word, Shape::kFrame)) visit({word, Link::kOperand, i});
+    });
+  }
+}
+
+Walk::Walk(Objects& objects, Targets& targets, Slots changing, size_t most_nodes)
+    : objects_(objects),
+      memory_(objects.memory()),
+      targets_(targets),
+      changing_(std::move(changing)),
+      most_nodes_(most_nodes) {
+  // Untouched, this costs nothing, where growing would for a moment cost double.
+  nodes_.reserve(most_nodes + most_nodes / 8);
+}
+
+NodeIndex Walk::AddRoot(Root root) {
+  const NodeIndex index = size();
+  nodes_.push_back(Node{.address = root.address, .parent = index, .link = Link::kNamespace, .is_guess = root.is_guess});
+  visited_.Add(root.address);
+  roots_[index] = std::move(root);
+  return index;
+}
+
+const Root* Walk::RootAt(NodeIndex index) const { return nodes_[index].parent == index ? &roots_.at(index) : nullptr; }
+
+void Walk::ForEachEdge(NodeIndex index, EdgeVisitor visit) const {
+  if (const Root* root = RootAt(index)) return ForEachEdgeOfRoot(objects_, *root, visit);
+  // It may have been freed since it was met.
+  if (const Type* type = objects_.types().Of(nodes_[index].address); type != nullptr && type == TypeOf(index))
+    objects_.ForEachEdge(nodes_[index].address, *type, visit);
+}
+
+std::optional<uint64_t> Walk::LengthOf(NodeIndex index) const {
+  if (const auto known = fleeting_lengths_.find(index); known != fleeting_lengths_.end()) return known->second;
+  const Type* type = objects_.types().Of(nodes_[index].address);
+  return type != nullptr && type == TypeOf(index) ? objects_.Length(nodes_[index].address, *type) : std::nullopt;
+}
+
+std::optional<NodeIndex> Walk::Add(NodeIndex parent, const Edge& edge, const Type& type, bool is_guess) {
+  uint64_t pointer = edge.target;
+  Reach reach = Reach::kOwned;
+  if (type.shape == Shape::kInteger && targets_.At(pointer) == nullptr) {
+    // What a C function returned through ctypes.
+    pointer = objects_.AsAddress(edge.target).value_or(0);
+    reach = Reach::kTwoHops;
+  }
+  const Target* target = targets_.At(pointer);
+  const bool is_target = target != nullptr && (!target->is_mapping || reach != Reach::kOwned);
+  const bool has_edges =
+      (type.shape != Shape::kLeaf && type.shape != Shape::kInteger) || (type.flags & kIsHeapType) != 0;
+  if (is_full() || (!is_target && !has_edges)) return std::nullopt;
+  const Node above = nodes_[parent];
+  const bool is_too_deep = above.depth == Node::kDeepest;
+  nodes_.push_back(Node{.address = edge.target,
+                        .type = type.index,
+                        .parent = is_too_deep ? above.parent : parent,
+                        .ordinal = edge.ordinal,
+                        .link = edge.link,
+                        .depth = above.depth + (is_too_deep ? 0U : 1U),
+                        .is_guess = is_guess || above.is_guess});
+  visited_.Add(edge.target);
+  if (is_target) targets_.Claim(pointer, size() - 1, reach);
+  return size() - 1;
+}
+
+void Walk::Follow(NodeIndex parent, const Edge& edge, bool is_guess) {
+  if (!Memory::MayBePointer(edge.target)) return;
+  if (edge.link == Link::kBuffer) {
+    targets_.Claim(edge.target, parent, Reach::kOwned);
+    return;
+  }
+  if (edge.link == Link::kOperand && !is_guess) {
+    if (operands_.size() < kMostOperands) operands_.emplace_back(parent, edge);
+    return;
+  }
+  if (nodes_[parent].depth < kDeepestChanging && put_off_.size() < kMostChanging &&
+      changing_.erase({nodes_[parent].address, edge.ordinal, edge.link}) != 0) {
+    put_off_.emplace_back(parent, edge);
+    return;
+  }
+  if (visited_.Has(edge.target)) return;
+  const Type* type = objects_.types().Of(edge.target);
+  if (type == nullptr) {
+    if (edge.link == Link::kField) Probe(parent, edge.target, Reach::kOneHop);
+    return;
+  }
+  const std::optional<NodeIndex> child = Add(parent, edge, *type, is_guess);
+  if (!child) return;
+  if (type->shape == Shape::kTensor && tensors_.size() < kMostLeaves) tensors_.push_back(*child);
+  // So that a path's length is as a person would count it.
+  if (IsHidden(edge.link) && nodes_[*child].depth < Node::kDeepest) Expand(*child);
+}
+
+void Walk::Probe(NodeIndex node, uint64_t pointer, Reach reach) {
+  constexpr uint64_t kOnlyData = 1024;
+  const Type* type = TypeOf(node);
+  if (type == nullptr || (type->shape != Shape::kOpaque && type->shape != Shape::kTensor)) return;
+  const Target* target = targets_.Claim(pointer, node, reach);
+  if (reach == Reach::kThreeHops || (target != nullptr && target->size > kOnlyData) || !memory_.MayBeBlock(pointer))
+    return;
+  if (reach != Reach::kOneHop && objects_.types().Of(pointer) != nullptr) return;
+  if (reach == Reach::kOneHop && type->shape == Shape::kOpaque && wrappers_.size() < kMostLeaves &&
+      (wrappers_.empty() || wrappers_.back() != node))
+    wrappers_.push_back(node);
+  const uint64_t block = BlockBytes(memory_, pointer);
+  memory_.ForEachWord(pointer, std::min(block != 0 ? block : kWindowBytes, kWindowBytes) / kWord, kWord,
+                      [&](uint64_t word, uint64_t) {
+                        if (Memory::MayBePointer(word)) Probe(node, word, Reach{uint8_t(static_cast<int>(reach) + 1)});
+                      });
+}
+
+void Walk::Expand(NodeIndex index) {
+  nodes_[index].is_expanded = true;
+  ForEachEdge(index, [&](const Edge& edge) { Follow(index, edge); });
+}
+
+void Walk::Run() {
+  for (; next_ < size(); ++next_) {
+    if (nodes_[next_].is_expanded) continue;
+    const Type* type = TypeOf(next_);
+    if (type != nullptr && objects_.Length(nodes_[next_].address, *type) > kLongContainer) {
+      long_.push_back(next_);
+    } else {
+      Expand(next_);
+    }
+  }
+}
+
+bool Walk::RunLong() {
+  if (long_.empty()) return false;
+  Expand(long_.front());
+  long_.pop_front();
+  Run();
+  return true;
+}
+
+void Walk::FollowOperands() {
+  while (!operands_.empty()) {
+    for (const auto& [parent, edge] : std::exchange(operands_, {})) Follow(parent, edge, true);
+    Run();
+  }
+}
+
+void Walk::FollowChanging(absl::FunctionRef<void(NodeIndex)> met) {
+  // Following one may put off more.
+  for (size_t i = 0; i < put_off_.size() && !memory_.is_spent(); ++i) {
+    const auto [parent, stale] = put_off_[i];
+    if (targets_.AwaitsFleeting()) targets_.Renew();
+    memory_.Forget();
+    ForEachEdge(parent, [&, parent = parent, stale = stale](const Edge& edge) {
+      if (edge.link == stale.link && edge.ordinal == stale.ordinal) FollowNow(parent, edge, 3, met);
+    });
+  }
+  Run();
+}
+
+// The address may have been visited as another object's, since a rebound variable goes back and forth between a few.
+void Walk::FollowNow(NodeIndex parent, const Edge& edge, int levels, absl::FunctionRef<void(NodeIndex)> met) {
+  constexpr uint64_t kShort = 16;
+  const Type* type = edge.link != Link::kBuffer && edge.link != Link::kOperand && levels > 0
+                         ? objects_.types().Of(edge.target)
+                         : nullptr;
+  if (type == nullptr || type->shape == Shape::kModule || type->shape == Shape::kClass ||
+      type->shape == Shape::kFunction)
+    return Follow(parent, edge);
+  const std::optional<NodeIndex> child = Add(parent, edge, *type, false);
+  if (!child) return;
+  nodes_[*child].is_expanded = nodes_[*child].is_rebound = true;
+  const std::optional<uint64_t> length = objects_.Length(edge.target, *type);
+  if (length) fleeting_lengths_[*child] = *length;
+  if (type->shape == Shape::kTensor) met(*child);
+  uint64_t followed = 0;
+  objects_.ForEachEdge(edge.target, *type, [&](const Edge& inner) {
+    const bool is_fresh = length.value_or(0) <= kShort && ++followed <= kShort;
+    FollowNow(*child, inner, is_fresh ? levels - 1 : 0, met);
+  });
+}
+
+}  // namespace memcreep::heap

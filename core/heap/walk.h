@@ -1,0 +1,106 @@
+// Walks Python's objects breadth first, from roots that are added in order of preference, and keeps the tree of the
+// first way to each. On the way it claims the targets that an object is, owns, or has within three native hops.
+#pragma once
+
+#include "absl/container/flat_hash_set.h"
+#include "core/heap/interpreter.h"
+#include "core/heap/targets.h"
+
+namespace memcreep::heap {
+
+struct Root {
+  enum Kind : uint8_t { kGlobals, kFrame, kThread, kGarbage, kNative };
+
+  Kind kind = kGlobals;
+  uint64_t address = 0;
+  std::string file;  // For native code, the module.
+  std::string function;
+  uint64_t code = 0;
+  bool is_own = false, is_guess = false;
+};
+
+// A parent's index is below its child's. A root is its own parent.
+struct Node {
+  // Anything deeper hangs beside its parent, so that no chain is long to climb.
+  static constexpr uint64_t kDeepest = 60;
+
+  uint64_t address : 48;
+  uint64_t type : 16;
+  uint64_t parent : 27;
+  uint64_t ordinal : 24;
+  Link link : 4;
+  uint64_t depth : 6;
+  bool is_guess : 1;  // Somewhere between the root and here.
+  bool is_expanded : 1;
+  bool is_rebound : 1;  // Its slot holds another object by now.
+};
+static_assert(sizeof(Node) == 16);
+
+// A variable, an attribute or an item, in one object.
+struct Slot {
+  uint64_t object, ordinal;
+  Link link;
+
+  bool operator==(const Slot&) const = default;
+  template <typename Hash>
+  friend Hash AbslHashValue(Hash hash, const Slot& slot) {
+    return Hash::combine(std::move(hash), slot.object, slot.ordinal, slot.link);
+  }
+};
+using Slots = absl::flat_hash_set<Slot>;
+
+void ForEachEdgeOfRoot(Objects& objects, const Root& root, EdgeVisitor visit);
+
+class Walk {
+ public:
+  // The slots in `changing` are rebound while the job runs. They are left for FollowChanging.
+  Walk(Objects& objects, Targets& targets, Slots changing, size_t most_nodes);
+
+  NodeIndex AddRoot(Root root);
+  void KeepOutOf(uint64_t object) { visited_.Add(object); }
+  void Follow(NodeIndex parent, const Edge& edge, bool is_guess = false);
+
+  // Expands all that has been added, except for very long containers, which may be slow.
+  void Run();
+  // Expands one of those. False if there is none left.
+  bool RunLong();
+  void FollowOperands();
+
+  // Reads each changing slot afresh, and at once what it holds. `met` is told of each tensor while it is still there.
+  void FollowChanging(absl::FunctionRef<void(NodeIndex)> met);
+
+  const Node& operator[](NodeIndex index) const { return nodes_[index]; }
+  NodeIndex size() const { return static_cast<NodeIndex>(nodes_.size()); }
+  bool is_full() const { return nodes_.size() >= most_nodes_; }
+  bool HasVisited(uint64_t object) const { return visited_.Has(object); }
+  const Type* TypeOf(NodeIndex index) const { return objects_.types().ByIndex(nodes_[index].type); }
+  const Root* RootAt(NodeIndex index) const;
+  std::optional<uint64_t> LengthOf(NodeIndex index) const;
+  void ForEachEdge(NodeIndex index, EdgeVisitor visit) const;
+
+  // The objects that have native pointers, in the order in which they were met.
+  const std::vector<NodeIndex>& tensors() const { return tensors_; }
+  const std::vector<NodeIndex>& wrappers() const { return wrappers_; }
+
+ private:
+  std::optional<NodeIndex> Add(NodeIndex parent, const Edge& edge, const Type& type, bool is_guess);
+  void Expand(NodeIndex index);
+  void FollowNow(NodeIndex parent, const Edge& edge, int levels, absl::FunctionRef<void(NodeIndex)> met);
+  void Probe(NodeIndex node, uint64_t pointer, Reach reach);
+
+  Objects& objects_;
+  Memory& memory_;
+  Targets& targets_;
+  Slots changing_;
+  size_t most_nodes_;
+  std::vector<Node> nodes_;
+  NodeIndex next_ = 0;
+  AddressSet visited_;
+  absl::flat_hash_map<NodeIndex, Root> roots_;
+  absl::flat_hash_map<NodeIndex, uint64_t> fleeting_lengths_;
+  std::deque<NodeIndex> long_;
+  std::vector<std::pair<NodeIndex, Edge>> put_off_, operands_;
+  std::vector<NodeIndex> tensors_, wrappers_;
+};
+
+}  // namespace memcreep::heap

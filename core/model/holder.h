@@ -1,0 +1,53 @@
+// What keeps memory alive, as a look at the job's Python heap found it.
+#pragma once
+
+#include <array>
+
+#include "core/model/catalog.h"
+
+namespace memcreep {
+
+// In the journal's order.
+enum class HolderKind : uint8_t { kUnreached, kPython, kGarbage, kNative, kLost };
+constexpr std::string_view Name(HolderKind kind) {
+  return std::array{"unreached", "python", "garbage", "native", "lost"}[static_cast<size_t>(kind)];
+}
+
+struct Holder {
+  HolderKind kind = HolderKind::kUnreached;
+  std::string path;        // "train.py main(): trainer.outputs". For native code the module, and for garbage a class.
+  std::string expression;  // The end of the path: "trainer.outputs".
+  std::string type;
+  std::optional<int64_t> items;       // At the look.
+  std::optional<int64_t> most_items;  // A deque's maxlen.
+  bool is_certain = false;
+  double share = 0;  // Of a finding's bytes.
+
+  // Evidence for the advice.
+  std::vector<std::string> owners;  // The types along the end of the path.
+  std::string item_type;
+  std::string leaf_type;  // Of the objects that have the blocks.
+  bool keeps_graphs = false;
+  bool keeps_views = false;  // Each far smaller than what it keeps alive.
+};
+
+struct HeapLook {
+  struct Part {
+    size_t holder;
+    StackIndex stack;
+    double bytes;
+  };
+
+  std::vector<Holder> holders;
+  std::vector<Part> parts;
+  bool is_cut = false;  // It ran out of time or memory.
+};
+
+// What the looks cost.
+struct LookCost {
+  int looks = 0;
+  double cpu_seconds = 0;
+  int64_t peak_bytes = 0, most_objects = 0;
+};
+
+}  // namespace memcreep
