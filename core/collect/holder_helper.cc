@@ -1,9 +1,9 @@
 #include "core/collect/holder_helper.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -22,6 +22,7 @@ using journal::HeapLook;
 // With what it inherits, and what it takes between two checks, the helper stays under 256 MiB.
 constexpr uint64_t kMostRoomBytes = 216 << 20, kLeastRoomBytes = 24 << 20;
 constexpr Duration kMostCpu = 9500ms;
+constexpr int kLongestAnswer = 200 << 10;  // What a socket takes by default.
 constexpr unsigned kLongestLookSeconds = 600;
 
 uint64_t OwnPeakBytes() {
@@ -30,22 +31,7 @@ uint64_t OwnPeakBytes() {
   return static_cast<uint64_t>(usage.ru_maxrss) * 1024;
 }
 
-HeapLook LookThatEnded(HeapLook::Outcome outcome) {
-  HeapLook look;
-  look.set_outcome(outcome);
-  return look;
-}
-
 }  // namespace
-
-struct HolderHelper::Mailbox {
-  uint32_t size;
-  std::array<char, 2 << 20> bytes;
-};
-
-HolderHelper::~HolderHelper() {
-  if (mailbox_ != nullptr) munmap(mailbox_, sizeof *mailbox_);
-}
 
 Member* HolderHelper::MostWorthALook(Duration age) {
   absl::flat_hash_map<uint64_t, Holdings> copied;
@@ -81,62 +67,58 @@ void HolderHelper::Review(Duration age, uint64_t available_bytes, journal::Recor
   if (available_bytes / 2 >= kLeastRoomBytes) {
     Start(*member, std::min(available_bytes / 2, kMostRoomBytes));
   } else if (!std::exchange(has_held_back_, true)) {
-    *record.add_looks() = LookThatEnded(HeapLook::NEAR_LIMIT);
+    record.add_looks()->set_outcome(HeapLook::NEAR_LIMIT);
   }
 }
 
 void HolderHelper::Start(Member& member, uint64_t room_bytes) {
-  if (mailbox_ == nullptr) {
-    void* shared = mmap(nullptr, sizeof *mailbox_, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (shared == MAP_FAILED) return;
-    mailbox_ = static_cast<Mailbox*>(shared);
-  }
-  mailbox_->size = 0;
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) return;
+  UniqueFd childs_end(ends[1]);
+  answers_ = UniqueFd(ends[0]);
   subject_ = member.process.id();
+  has_told_ = false;
   schedule_.Begin(member.images.back()->suspects.gains());
   const pid_t child = fork();
   child_ = std::max(child, 0);
   if (child != 0) return;
+  answers_ = std::move(childs_end);
   close(ledger::kCollectorLockFd);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  WriteAll(OpenAt(AT_FDCWD, "/proc/self/oom_score_adj", O_WRONLY).get(), "1000");
   prctl(PR_SET_NAME, "memcreep-heap");
+  WriteAll(OpenAt(AT_FDCWD, "/proc/self/oom_score_adj", O_WRONLY).get(), "1000");
   // Its core would hold the job's data.
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
   setpriority(PRIO_PROCESS, 0, 10);
   alarm(kLongestLookSeconds);
-  const HeapLook look = Look(member, room_bytes);
-  if (!look.SerializeToArray(mailbox_->bytes.data(), static_cast<int>(mailbox_->bytes.size()))) _exit(1);
-  mailbox_->size = static_cast<uint32_t>(look.ByteSizeLong());
-  _exit(0);
+  _exit(Look(member, room_bytes));
 }
 
-HeapLook HolderHelper::Look(Member& member, uint64_t room_bytes) const {
+// A process that has ended meanwhile has nothing to tell, and that is no failure.
+HeapLook::Outcome HolderHelper::Look(Member& member, uint64_t room_bytes) const {
   const uint64_t most_bytes = OwnPeakBytes() + room_bytes;
+  const auto has_ended = [&] { return !proc::ParseStatus(kernel_.Read(member.directory + "/status").value_or("")); };
   UniqueFd file = OpenMemory(kernel_, member, ledgers_);
-  // One that has ended has nothing to tell.
-  if (!file)
-    return LookThatEnded(kernel_.ReadLink(member.directory + "/exe") || errno != ENOENT ? HeapLook::REFUSED
-                                                                                        : HeapLook::COMPLETE);
+  if (!file) return has_ended() ? HeapLook::COMPLETE : HeapLook::REFUSED;
   const std::string root = tree_.RootOf(member).value_or("");
   heap::ProcessMemory memory(kernel_, member.directory, root, std::move(file),
                              std::bit_floor(room_bytes / 5 / heap::kLineBytes));
-  const std::optional<heap::Runtime> runtime = heap::FindRuntime(kernel_, memory, root);
-  if (!runtime) return LookThatEnded(memory.regions().empty() ? HeapLook::COMPLETE : HeapLook::NO_INTERPRETER);
+  const auto spent = [&] {
+    return std::max(std::chrono::duration<double>(OwnCpuTime()) / kMostCpu,
+                    OwnPeakBytes() > most_bytes ? heap::kOnlyNamesLeft : 0.0);
+  };
+  const auto tell = [&](const HeapLook& look) {
+    if (!memory.IsStillThere()) _exit(HeapLook::COMPLETE);
+    WriteAll(answers_.get(), look.SerializeAsString());
+  };
   Suspects& suspects = member.images.back()->suspects;
-  const HeapLook look =
-      heap::LookForHolders(memory, {.runtime = *runtime,
-                                    .targets = suspects.Targets(*member.ledger()),
-                                    .is_thorough = LookSchedule::IsThorough(suspects.gains()),
-                                    .most_objects = room_bytes / 20,
-                                    .spent =
-                                        [&] {
-                                          return std::max(std::chrono::duration<double>(OwnCpuTime()) / kMostCpu,
-                                                          OwnPeakBytes() > most_bytes ? heap::kOnlyNamesLeft : 0.0);
-                                        },
-                                    .pause = [] { std::this_thread::sleep_for(15ms); }});
-  return memory.IsStillThere() ? look : LookThatEnded(HeapLook::COMPLETE);
+  const std::optional<heap::Runtime> runtime = heap::FindRuntime(kernel_, memory, root);
+  const bool was_found =
+      runtime && heap::LookForHolders(
+                     memory, {*runtime, suspects.Targets(*member.ledger()), LookSchedule::IsThorough(suspects.gains()),
+                              room_bytes / 20, spent, [] { std::this_thread::sleep_for(15ms); }, tell});
+  return was_found || has_ended() ? HeapLook::COMPLETE : HeapLook::NO_INTERPRETER;
 }
 
 void HolderHelper::Poll(Duration age, journal::Record& record) { Reap(age, WNOHANG, record); }
@@ -146,25 +128,36 @@ void HolderHelper::Finish(Duration age, journal::Record& record) {
   Reap(age, 0, record);
 }
 
+void HolderHelper::TakeAnswers(journal::Record& record) {
+  const auto bytes = std::make_unique_for_overwrite<char[]>(kLongestAnswer);
+  for (ssize_t size = 0; (size = recv(answers_.get(), bytes.get(), kLongestAnswer, MSG_DONTWAIT)) > 0;) {
+    HeapLook look;
+    if (!look.ParseFromArray(bytes.get(), static_cast<int>(size)) || look.holders().empty()) continue;
+    has_told_ = true;
+    look.set_process(subject_);
+    look.set_time_ns(Nanoseconds(kernel_.Now()));
+    *record.add_looks() = std::move(look);
+  }
+}
+
 void HolderHelper::Reap(Duration age, int options, journal::Record& record) {
+  if (child_ == 0) return;
   int status = 0;
   rusage usage{};
-  if (child_ == 0 || wait4(child_, &status, options, &usage) == 0) return;
+  const bool has_ended = wait4(child_, &status, options, &usage) != 0;
+  TakeAnswers(record);
+  if (!has_ended) return;
   child_ = 0;
-  HeapLook look;
+  answers_ = UniqueFd();
   const bool was_stopped = options == 0 && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
-  if (!look.ParseFromArray(mailbox_->bytes.data(), static_cast<int>(mailbox_->size)) || (status != 0 && !was_stopped))
-    look = LookThatEnded(HeapLook::FAILED);
+  const int code = WIFEXITED(status) ? WEXITSTATUS(status) : was_stopped ? HeapLook::COMPLETE : HeapLook::FAILED;
   const auto spent = [](const timeval& time) { return DurationOf({time.tv_sec, 1000 * time.tv_usec}); };
   const Duration cpu = spent(usage.ru_utime) + spent(usage.ru_stime);
-  const bool has_told = !look.holders().empty() || look.outcome() != HeapLook::COMPLETE;
-  schedule_.End(age, cpu, has_told);
-  if (!has_told) return;
-  look.set_process(subject_);
-  look.set_time_ns(Nanoseconds(kernel_.Now()));
-  look.set_cpu_ns(cpu.count());
+  schedule_.End(age, cpu, has_told_ || code != HeapLook::COMPLETE);
+  HeapLook& look = *record.add_looks();
+  look.set_outcome(HeapLook::Outcome_IsValid(code) ? static_cast<HeapLook::Outcome>(code) : HeapLook::FAILED);
+  look.set_cpu_ns(std::max<int64_t>(cpu.count(), 1));
   look.set_peak_kib(usage.ru_maxrss);
-  *record.add_looks() = std::move(look);
 }
 
 }  // namespace memcreep

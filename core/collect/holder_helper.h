@@ -11,33 +11,29 @@ class HolderHelper {
  public:
   HolderHelper(const Kernel& kernel, ProcessTree& tree, std::filesystem::path ledgers)
       : kernel_(kernel), tree_(tree), ledgers_(std::move(ledgers)) {}
-  ~HolderHelper();
-  HolderHelper(const HolderHelper&) = delete;
-  HolderHelper& operator=(const HolderHelper&) = delete;
 
   // Call after a reading of the ledgers. `available_bytes` is what is left under the job's limit.
   void Review(Duration age, uint64_t available_bytes, journal::Record& record);
 
-  // Adds the answer to `record`, if one has come.
+  // Adds the answers that have come to `record`.
   void Poll(Duration age, journal::Record& record);
   void Finish(Duration age, journal::Record& record);
 
  private:
-  struct Mailbox;
-
   Member* MostWorthALook(Duration age);
   void Start(Member& member, uint64_t room_bytes);
-  journal::HeapLook Look(Member& member, uint64_t room_bytes) const;
+  journal::HeapLook::Outcome Look(Member& member, uint64_t room_bytes) const;
+  void TakeAnswers(journal::Record& record);
   void Reap(Duration age, int options, journal::Record& record);
 
   const Kernel& kernel_;
   ProcessTree& tree_;
   std::filesystem::path ledgers_;
   LookSchedule schedule_;
-  Mailbox* mailbox_ = nullptr;  // Shared with the child.
+  UniqueFd answers_;  // A socket to the child, with one answer to each message.
   pid_t child_ = 0;
   uint64_t subject_ = 0;
-  bool has_held_back_ = false;
+  bool has_told_ = false, has_held_back_ = false;
 };
 
 }  // namespace memcreep

@@ -1,5 +1,7 @@
 #include "core/collect/suspects.h"
 
+#include <cmath>
+
 #include "core/symbolize/code_origin.h"
 
 namespace memcreep {
@@ -8,7 +10,7 @@ namespace {
 // Three rises tell a leak from a model, its gradients and its optimizer. The size is eight samples.
 constexpr int kLeastRises = 3;
 constexpr int64_t kLeastSuspectGain = 4 << 20, kLeastCopiedBytes = 8 << 20, kLeastUnexplainedGain = 32 << 20;
-constexpr size_t kMostTargetsOfStack = 500, kMostTargets = 20'000;
+constexpr size_t kMostTargetsOfStack = 500, kMostTargets = 8000;
 
 double BirthAt(Instant time) { return static_cast<double>(Nanoseconds(time)); }
 
@@ -145,6 +147,25 @@ void Suspects::FindSuspects() {
   }
 }
 
+// A growing line may also have made a library's scratch buffer, once. Seeking its holder would take most of the time.
+void Suspects::ClearOneOffs(std::vector<heap::Target>& blocks) const {
+  struct Births {
+    double first = INFINITY, last = -INFINITY;
+  };
+  absl::flat_hash_map<uint64_t, Births> by_site, by_stack;
+  for (const heap::Target& block : blocks) {
+    for (Births* births : {&by_site[block.site], &by_stack[block.stack]})
+      *births = {std::min(births->first, block.birth), std::max(births->last, block.birth)};
+  }
+  for (heap::Target& block : blocks) {
+    const Site& site = sites_.at(block.site);
+    const Births &whole = by_site[block.site], &part = by_stack[block.stack];
+    const double period = whole.last - whole.first;
+    const bool is_one_off = part.last - part.first < period / 4 && part.last < whole.last - period / 2;
+    if (is_one_off && !block.is_fleeting && site.gain() == site.survivors.gain()) block.is_suspect = false;
+  }
+}
+
 heap::TargetSource Suspects::Targets(LedgerFold& fold) {
   // The strides are fixed at the first call, so that the same blocks are chosen at each.
   return [this, &fold, strides = absl::flat_hash_map<uint64_t, uint64_t>()]() mutable {
@@ -157,6 +178,7 @@ heap::TargetSource Suspects::Targets(LedgerFold& fold) {
       const bool is_wanted = block.is_suspect || site->second.survivors.Reaches(1, 0);
       return !is_wanted || (!block.is_fleeting && block.birth > BirthAt(reviewed_));
     });
+    ClearOneOffs(blocks);
     if (strides.empty()) {
       for (const heap::Target& block : blocks) ++strides[block.stack];
       const uint64_t crowding = blocks.size() > kMostTargets && strides.size() * kMostTargetsOfStack > kMostTargets

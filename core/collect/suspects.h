@@ -55,6 +55,7 @@ class Suspects {
   const Place& PlaceOf(const ledger::View& view, ledger::StackId id);
   std::vector<heap::Target> Blocks(LedgerFold& fold, Instant now);
   void FindSuspects();
+  void ClearOneOffs(std::vector<heap::Target>& blocks) const;
 
   std::vector<Place> places_;
   absl::flat_hash_map<uint64_t, Site> sites_;

@@ -100,19 +100,41 @@ std::vector<uint64_t> Interpreter::Threads() const {
   return threads;
 }
 
-std::vector<Frame> Interpreter::Frames() const {
+std::vector<Frame> Interpreter::ReadStack(uint64_t thread) const {
   Memory& memory = objects_->memory();
   const Layout& layout = objects_->layout();
   std::vector<Frame> frames;
-  for (const uint64_t thread : Threads()) {
-    const auto first = std::ssize(frames);
-    uint64_t frame = memory.Word(thread + layout.thread_frame);
-    if (layout.minor == 11 || layout.minor == 12) frame = memory.Word(frame + layout.cframe_frame);
-    for (size_t depth = 0; frame != 0 && depth < kDeepestStack; ++depth) {
-      if (const uint64_t code = objects_->CodeOf(frame)) frames.push_back({frame, code});
-      frame = memory.Word(frame + layout.frame_previous);
-    }
-    std::reverse(frames.begin() + first, frames.end());
+  uint64_t frame = memory.Word(thread + layout.thread_frame);
+  if (layout.minor == 11 || layout.minor == 12) frame = memory.Word(frame + layout.cframe_frame);
+  for (size_t depth = 0; frame != 0 && depth < kDeepestStack; ++depth) {
+    if (const uint64_t code = objects_->CodeOf(frame)) frames.push_back({frame, code});
+    frame = memory.Word(frame + layout.frame_previous);
+  }
+  std::ranges::reverse(frames);
+  return frames;
+}
+
+// A stack is read from the inside, so a call that returns meanwhile tears off the outer frames, which matter most.
+// Of a few readings, the one wins whose outermost frame is outermost in most, and an inner one in none.
+std::vector<Frame> Interpreter::Frames() const {
+  constexpr int kReadings = 5;
+  const std::vector<uint64_t> threads = Threads();
+  std::vector<std::vector<std::vector<Frame>>> readings(threads.size());
+  for (int i = 0; i < kReadings; ++i) {
+    objects_->memory().Forget();
+    for (size_t thread = 0; thread < threads.size(); ++thread) readings[thread].push_back(ReadStack(threads[thread]));
+  }
+  std::vector<Frame> frames;
+  for (const std::vector<std::vector<Frame>>& stacks : readings) {
+    const auto trust = [&](const std::vector<Frame>& stack) {
+      int votes = stack.empty() ? -kReadings * kReadings : 0;
+      for (const std::vector<Frame>& other : stacks) {
+        const auto same = stack.empty() ? other.end() : std::ranges::find(other, stack[0]);
+        votes += same == other.end() ? 0 : same == other.begin() ? 1 : -kReadings;
+      }
+      return std::pair(votes, stack.size());
+    };
+    std::ranges::copy(*std::ranges::max_element(stacks, {}, trust), std::back_inserter(frames));
   }
   return frames;
 }

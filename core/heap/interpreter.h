@@ -41,6 +41,8 @@ class Interpreter {
   Interpreter(Objects& objects, uint64_t runtime, uint64_t state)
       : objects_(&objects), runtime_(runtime), state_(state) {}
 
+  std::vector<Frame> ReadStack(uint64_t thread) const;
+
   Objects* objects_;
   uint64_t runtime_, state_;
   uint64_t threads_field_ = 0, modules_ = 0;

@@ -25,30 +25,18 @@ class Look {
         walk_(objects, targets_, std::move(survey_.changing), question.most_objects),
         graphs_(objects, walk_, targets_) {}
 
-  HeapLook Run() {
+  void Run() {
     // From the best names and the surest ways to the worst.
     for (const auto stage : {&Look::Own, &Look::LongContainers, &Look::Changing, &Look::Libraries,
-                             &Look::LongContainers, &Look::Garbage, &Look::Guesses, &Look::Native}) {
+                             &Look::LongContainers, &Look::Garbage, &Look::Guesses, &Look::Native, &Look::Lost}) {
+      // The job may end, or be killed, before the slow ones do.
+      if (stage == &Look::Libraries || stage == &Look::Native || stage == &Look::Lost) Tell(HeapLook::UNFINISHED);
       AllowUntil(kOnlyNamesLeft);
       (this->*stage)();
       is_cut_ = is_cut_ || memory_.is_spent() || walk_.is_full();
-      if (IsDone()) break;
+      if (IsDone()) return Tell(HeapLook::COMPLETE);
     }
-    const bool is_complete = targets_.AreExplained() || !is_cut_;
-    AllowUntil(kOnlyNamesLeft);
-    if (question_.is_thorough && HasMuchUnreached()) FindLost(memory_, targets_);
-    std::vector<Target> targets = targets_.Confirmed();
-    for (Target& target : targets) {
-      const Target* live = targets_.At(target.address);
-      target.is_lost = live != nullptr && live->is_lost;
-    }
-
-    AllowUntil(1);
-    HeapLook look;
-    AddHolders(objects_, walk_, graphs_, survey_.modules, targets, look);
-    look.set_outcome(is_complete ? HeapLook::COMPLETE : HeapLook::OUT_OF_BUDGET);
-    look.set_objects(walk_.size());
-    return look;
+    Tell(is_cut_ ? HeapLook::OUT_OF_BUDGET : HeapLook::COMPLETE);
   }
 
  private:
@@ -61,18 +49,21 @@ class Look {
     return targets_.AreExplained();
   }
 
-  bool HasMuchUnreached() {
-    return !targets_.AreExplained() && std::ranges::any_of(targets_.live(), [](const Target& target) {
-      return target.is_suspect && !target.is_fleeting && target.reach == Reach::kNone;
-    });
+  void Tell(HeapLook::Outcome outcome) {
+    const std::vector<Target> targets = targets_.Confirmed();
+    const auto claimed = std::ranges::count_if(targets, [](const Target& t) { return t.reach != Reach::kNone; });
+    if (std::exchange(told_, claimed) >= claimed && outcome == HeapLook::UNFINISHED) return;
+    AllowUntil(1);
+    HeapLook look;
+    AddHolders(objects_, walk_, graphs_, survey_.modules, targets, look);
+    look.set_outcome(outcome);
+    look.set_objects(walk_.size());
+    question_.tell(look);
   }
 
   // A frame that has returned still reads like one, but its variables are stale.
   void AddRoots(const std::vector<Root>& roots) {
-    memory_.Forget();
-    // One listing may be torn.
     std::vector<Frame> frames = interpreter_.Frames();
-    memory_.Forget();
     std::ranges::copy(interpreter_.Frames(), std::back_inserter(frames));
     for (const Root& root : roots) {
       if (root.kind != Root::kFrame || std::ranges::count(frames, Frame{root.address, root.code}) != 0)
@@ -116,7 +107,6 @@ class Look {
   }
 
   void Guesses() {
-    memory_.Forget();
     for (const Frame& frame : interpreter_.Frames()) {
       if (walk_.HasVisited(frame.address)) continue;
       Root root = RootOfFrame(objects_, frame, survey_.modules);
@@ -136,6 +126,10 @@ class Look {
     if (question_.is_thorough && !is_cut_) ScanNativeBlocks(objects_, interpreter_, walk_, targets_);
   }
 
+  void Lost() {
+    if (question_.is_thorough) FindLost(memory_, targets_);
+  }
+
   Objects& objects_;
   Memory& memory_;
   const Interpreter& interpreter_;
@@ -145,19 +139,18 @@ class Look {
   Walk walk_;
   Graphs graphs_;
   bool is_cut_ = false;
+  ptrdiff_t told_ = 0;  // How many targets had a holder then.
 };
 
 }  // namespace
 
-HeapLook LookForHolders(Memory& memory, const Question& question) {
+bool LookForHolders(Memory& memory, const Question& question) {
   memory.SetBudget([&] { return question.spent() > kEndOfLongContainers; });
   Objects objects(memory, *question.runtime.layout);
   const std::optional<Interpreter> interpreter = Interpreter::Find(objects, question.runtime.address);
-  HeapLook look;
-  look.set_outcome(HeapLook::NO_INTERPRETER);
-  if (interpreter) look = Look(objects, *interpreter, question).Run();
+  if (interpreter) Look(objects, *interpreter, question).Run();
   memory.SetBudget(nullptr);
-  return look;
+  return interpreter.has_value();
 }
 
 }  // namespace memcreep::heap

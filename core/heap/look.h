@@ -15,10 +15,12 @@ struct Question {
   TargetSource targets;
   bool is_thorough = true;  // Whether to scan native memory, where nothing else explains the targets.
   size_t most_objects = 0;
-  std::function<double()> spent;  // The share of its time that the look has used.
-  std::function<void()> pause;    // Lets the job move on a little.
+  std::function<double()> spent;                       // The share of its time that the look has used.
+  std::function<void()> pause;                         // Lets the job move on a little.
+  std::function<void(const journal::HeapLook&)> tell;  // Each answer is at least as full as the one before.
 };
 
-journal::HeapLook LookForHolders(Memory& memory, const Question& question);
+// False if there is no interpreter to be found.
+bool LookForHolders(Memory& memory, const Question& question);
 
 }  // namespace memcreep::heap

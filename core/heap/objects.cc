@@ -45,6 +45,10 @@ void Objects::ForEachEdge(uint64_t object, const Type& type, EdgeVisitor visit) 
       break;
     case Shape::kFunction:
       FreeVariables(object, visit);
+      visit({word(layout_.function_code), Link::kBuffer});
+      visit({word(layout_.function_defaults), Link::kDefaults});
+      visit({word(layout_.function_defaults + kWord), Link::kField});  // Those of its keywords.
+      visit({word(layout_.function_closure), Link::kField, 1});
       break;
     case Shape::kCell:
       visit({word(at::kBody), Link::kContent});
@@ -88,7 +92,8 @@ void Objects::Entries(uint64_t dict, EdgeVisitor visit) {
     visit({table, Link::kBuffer});
     memory_.ForEachWord(keys.entries, keys.count, keys.stride, [&](uint64_t key, uint64_t i) {
       visit({memory_.Word(keys.entries + i * keys.stride + kWord), Link::kEntry, i, key});
-      visit({key, Link::kKey, i});
+      // Without hashes they are all strings, which need not be read.
+      visit({key, keys.stride == 2 * kWord ? Link::kBuffer : Link::kKey, i});
     });
     return;
   }
@@ -159,8 +164,7 @@ void Objects::GeneratorFrame(uint64_t generator, EdgeVisitor visit) {
 
 uint64_t Objects::CodeOf(uint64_t frame) {
   const uint64_t code = Untagged(memory_.Word(frame + layout_.frame_code));
-  const Type* type = types_.Of(code);
-  return type != nullptr && type->shape == Shape::kPlumbing && type->name == "code" ? code : 0;
+  return Is(code, Shape::kCode) ? code : 0;
 }
 
 uint64_t Objects::LocalCount(uint64_t code) {
@@ -229,7 +233,6 @@ void Objects::Fields(uint64_t object, const Type& type, EdgeVisitor visit) {
   memory_.ForEachWord(object + type.first_field, std::min(count, kMostFields), kWord, [&](uint64_t word, uint64_t i) {
     const uint64_t offset = type.first_field + i * kWord;
     if (offset == type.dict_offset || offset == type.weak_offset) return;
-    if (type.shape == Shape::kFunction && offset == layout_.function_defaults) return visit({word, Link::kDefaults});
     const auto member = type.members.find(offset);
     visit(member != type.members.end() ? Edge{word, Link::kMember, i, member->second} : Edge{word, Link::kField, i});
   });

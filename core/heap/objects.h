@@ -19,7 +19,7 @@ enum class Link : uint8_t {
   kContent,       // Of a cell.
   kField,         // A word with no name: an object, a native pointer, or neither.
   kOperand,       // On a running frame's value stack, where it may be stale.
-  kBuffer,        // A block that the object owns. It is no object.
+  kBuffer,        // A block that the object owns, and that refers to nothing more.
 };
 
 // Nobody writes these in a path.

@@ -43,10 +43,22 @@ bool ProcessMemory::IsOffLimits(uint64_t address) const {
   return after != off_limits_.begin() && address < after[-1].end;
 }
 
+// Asking takes nearly as long as reading, so the answer for its neighbours is kept too.
+uint64_t ProcessMemory::StateOfPage(uint64_t address) {
+  const uint64_t number = address / PageBytes();
+  if (!page_map_ || anonymous_.Has(number * 16)) return kPresent;
+  std::array<uint64_t, 16> pages{};
+  const uint64_t first = number / pages.size() * pages.size();
+  ReadAt(page_map_, first * sizeof(uint64_t), pages);
+  for (size_t i = 0; i < pages.size(); ++i) {
+    if ((pages[i] & (kPresent | kOfFile)) == kPresent) anonymous_.Add((first + i) * 16);
+  }
+  return pages[number - first];
+}
+
 bool ProcessMemory::Fetch(uint64_t address, Line& line) {
   if (IsOffLimits(address)) return false;
-  uint64_t page = kPresent;
-  if (page_map_ && !ReadAt(page_map_, address / PageBytes() * sizeof page, page)) return false;
+  const uint64_t page = StateOfPage(address);
   const Region* module = ModuleAt(address);
   if ((page & (kPresent | kSwapped)) == 0) return module != nullptr && FetchFromFile(*module, address, line);
   if ((page & kOfFile) != 0 && module == nullptr) return false;

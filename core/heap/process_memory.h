@@ -24,6 +24,7 @@ class ProcessMemory : public Memory {
   static constexpr size_t kMostSwappedLines = 2048;
 
   bool Fetch(uint64_t address, Line& line) override;
+  uint64_t StateOfPage(uint64_t address);
   bool FetchFromFile(const Region& module, uint64_t address, Line& line);
   bool IsOffLimits(uint64_t address) const;
 
@@ -31,6 +32,7 @@ class ProcessMemory : public Memory {
   std::string root_;
   UniqueFd memory_, page_map_;
   std::vector<Span> off_limits_;
+  AddressSet anonymous_;  // By page number times 16: those that were seen to be present, and of no file.
   std::string file_name_;
   UniqueFd file_;
   size_t swapped_lines_ = 0;

@@ -164,6 +164,20 @@ void SettleRivals(Scanner& scanner, const std::vector<Start>& starts, Scanner::O
   }
 }
 
+// Those of which over half of the suspect bytes pass the test.
+std::set<uint64_t> SitesMostly(Targets& targets, absl::FunctionRef<bool(const Target&)> test) {
+  std::map<uint64_t, int64_t> leads;
+  for (const Target& target : targets.live()) {
+    if (target.is_suspect && !target.is_fleeting)
+      leads[target.site] += (test(target) ? 1 : -1) * static_cast<int64_t>(target.weight);
+  }
+  std::set<uint64_t> sites;
+  for (const auto& [site, lead] : leads) {
+    if (lead > 0) sites.insert(site);
+  }
+  return sites;
+}
+
 }  // namespace
 
 void ScanNativeBlocks(Objects& objects, const Interpreter& interpreter, Walk& walk, Targets& targets) {
@@ -186,6 +200,7 @@ void ScanNativeBlocks(Objects& objects, const Interpreter& interpreter, Walk& wa
 
 void FindLost(Memory& memory, Targets& targets) {
   std::set<const Target*> pointed_at;
+  if (SitesMostly(targets, [](const Target& target) { return target.reach == Reach::kNone; }).empty()) return;
   for (const Region& region : memory.regions()) {
     for (uint64_t line = region.begin; region.is_writable && !memory.is_spent(); line += kLineBytes) {
       if (line == region.begin || memory.Word(line - kWord) == 0) line = memory.NextResident(line, region.end);
@@ -197,10 +212,9 @@ void FindLost(Memory& memory, Targets& targets) {
     }
   }
   if (memory.is_spent() || memory.HasLeftOut()) return;
-  std::map<uint64_t, int64_t> lead;  // Of the bytes with no pointer over the rest.
-  for (const Target& target : targets.live())
-    lead[target.site] += (pointed_at.contains(&target) ? -1 : 1) * static_cast<int64_t>(target.weight);
-  for (Target& target : targets.live()) target.is_lost = lead[target.site] > 0 && target.reach >= Reach::kGraph;
+  const std::set<uint64_t> lost = SitesMostly(targets, [&](const Target& t) { return !pointed_at.contains(&t); });
+  for (Target& target : targets.live())
+    target.is_lost = target.is_suspect && lost.contains(target.site) && target.reach >= Reach::kGraph;
 }
 
 }  // namespace memcreep::heap

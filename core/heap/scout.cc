@@ -59,8 +59,8 @@ class Watched {
     if (edge.link != Link::kField) held_[{object, edge.ordinal, edge.link}] = edge.target;
     const Type* type = objects_.types().Of(edge.target);
     if (type == nullptr || depth == kDeepestWatched || members_.size() == kMostWatched) return;
-    constexpr std::array kNeverRebound = {Shape::kLeaf, Shape::kInteger, Shape::kPlumbing, Shape::kArray,
-                                          Shape::kTensor};
+    constexpr std::array kNeverRebound = {Shape::kLeaf,    Shape::kInteger, Shape::kCode,
+                                          Shape::kBuiltin, Shape::kArray,   Shape::kTensor};
     if (std::ranges::count(kNeverRebound, type->shape) == 0 && objects_.Length(edge.target, *type) <= kLongestWatched &&
         seen_.insert(edge.target).second)
       members_.push_back({edge.target, type, depth + 1});
@@ -115,7 +115,6 @@ Survey Scout(Objects& objects, const Interpreter& interpreter, const std::functi
   std::vector<std::vector<Frame>> glances;
   for (int i = 0; i < kGlances; ++i) {
     if (i > 0) pause();
-    objects.memory().Forget();
     glances.push_back(interpreter.Frames());
   }
   std::vector<Root> library_frames;

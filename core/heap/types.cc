@@ -39,8 +39,8 @@ std::optional<Shape> ShapeOfNative(const std::string& name) {
       {"weakref.ReferenceType", kLeaf},
       {"weakref.ProxyType", kLeaf},
       {"weakref.CallableProxyType", kLeaf},
-      {"code", kPlumbing},
-      {"builtin_function_or_method", kPlumbing},
+      {"code", kCode},
+      {"builtin_function_or_method", kBuiltin},
       {"method_descriptor", kLeaf},
       {"member_descriptor", kLeaf},
       {"getset_descriptor", kLeaf},
@@ -116,8 +116,7 @@ void Types::LearnFromBase(uint64_t base, Type& type) {
   const std::optional<Shape> shape = is_native ? ShapeOfNative(name) : std::nullopt;
   if (!shape || (shape == Shape::kRing && layout_.minor < 13)) return;
   type.shape = *shape;
-  const bool is_decoded_by_word =
-      shape == Shape::kTensor || shape == Shape::kFunction || shape == Shape::kPlumbing || shape == Shape::kOpaque;
+  const bool is_decoded_by_word = shape == Shape::kTensor || shape == Shape::kBuiltin || shape == Shape::kOpaque;
   if (!is_decoded_by_word) type.first_field = memory_.Word(base + at::kBasicSize);
   // The first two are its neighbours, which it does not own.
   if (shape == Shape::kOpaque) type.first_field = at::kBody + 2 * kWord;

@@ -29,7 +29,8 @@ enum class Shape : uint8_t {
   kGenerator,
   kModule,
   kClass,
-  kPlumbing,  // Like kOpaque, but its pointers lead into the interpreter or a binding's tables.
+  kCode,
+  kBuiltin,  // Like kOpaque, but its pointers lead into the interpreter or a binding's tables.
 };
 
 struct Type {

@@ -68,8 +68,8 @@ std::optional<NodeIndex> Walk::Add(NodeIndex parent, const Edge& edge, const Typ
   }
   const Target* target = targets_.At(pointer);
   const bool is_target = target != nullptr && (!target->is_mapping || reach != Reach::kOwned);
-  const bool has_edges =
-      (type.shape != Shape::kLeaf && type.shape != Shape::kInteger) || (type.flags & kIsHeapType) != 0;
+  const bool has_edges = (type.shape != Shape::kLeaf && type.shape != Shape::kInteger && type.shape != Shape::kCode) ||
+                         (type.flags & kIsHeapType) != 0;
   if (is_full() || (!is_target && !has_edges)) return std::nullopt;
   const Node above = nodes_[parent];
   const bool is_too_deep = above.depth == Node::kDeepest;

@@ -36,6 +36,7 @@ AT(PySetObject, used, 24);
 AT(PySetObject, mask, 32);
 AT(PySetObject, table, 40);
 AT(PyCellObject, ob_ref, 16);
+AT(PyFunctionObject, func_kwdefaults, offsetof(PyFunctionObject, func_defaults) + 8);
 AT(PyThreadState, prev, 0);
 AT(PyThreadState, next, 8);
 AT(PyThreadState, interp, 16);
