@@ -136,6 +136,8 @@ void Suspects::FindSuspects() {
   int64_t explained = 0;
   for (const auto& [key, site] : sites_) {
     if (site.gain() > 0) explained += gains_[key] = site.gain();
+    // It was a suspect while it was being built, when it may have had no name yet.
+    if (site.copied >= kLeastCopiedBytes) gains_[~key] = site.copied;
   }
   // A few small blocks can pin much free memory, and many lines can each keep a little.
   if (!anon_.Reaches(2 * kLeastRises, kLeastUnexplainedGain + explained)) return;
@@ -157,11 +159,17 @@ void Suspects::ClearOneOffs(std::vector<heap::Target>& blocks) const {
     for (Births* births : {&by_site[block.site], &by_stack[block.stack]})
       *births = {std::min(births->first, block.birth), std::max(births->last, block.birth)};
   }
+  absl::flat_hash_set<uint64_t> recurring;
+  for (const heap::Target& block : blocks) {
+    const Births &whole = by_site[block.site], &part = by_stack[block.stack];
+    if (part.last - part.first >= (whole.last - whole.first) / 4) recurring.insert(block.site);
+  }
   for (heap::Target& block : blocks) {
     const Site& site = sites_.at(block.site);
     const Births &whole = by_site[block.site], &part = by_stack[block.stack];
     const double period = whole.last - whole.first;
-    const bool is_one_off = part.last - part.first < period / 4 && part.last < whole.last - period / 2;
+    const bool is_early_or_large = part.last < whole.last - period / 2 || block.size >= kLeastSuspectGain / 2;
+    const bool is_one_off = part.last - part.first < period / 4 && is_early_or_large && recurring.contains(block.site);
     if (is_one_off && !block.is_fleeting && site.gain() == site.survivors.gain()) block.is_suspect = false;
   }
 }

@@ -69,16 +69,24 @@ std::vector<Holder> HoldersOf(std::span<const StackGain> stacks, const Books& bo
   }
   std::vector<Holder> holders;
   Holder rest;
+  Holder native{.kind = HolderKind::kNative};
   for (const auto& [index, share] : chosen.shares) {
     Holder holder = best->holders[index];
     holder.share = share;
-    if (holder.kind == HolderKind::kNative && holder.path.empty())
-      holder.path = AllocatingModule(books.stacks[stacks[0].stack], books);
-    if (holder.kind == HolderKind::kUnreached || share < (holder.is_certain ? kLeastShare : kLeastGuessedShare)) {
+    // Which module's data leads to a block first is partly chance, unless it leads to nearly all.
+    if (holder.kind == HolderKind::kNative) {
+      native.share += share;
+      if (share > 0.8) native.path = holder.path;
+    } else if (holder.kind == HolderKind::kUnreached ||
+               share < (holder.is_certain ? kLeastShare : kLeastGuessedShare)) {
       rest.share += share;
     } else {
       holders.push_back(std::move(holder));
     }
+  }
+  if (native.share >= kLeastGuessedShare) {
+    if (native.path.empty()) native.path = AllocatingModule(books.stacks[stacks[0].stack], books);
+    holders.push_back(native);
   }
   if (rest.share >= kLeastGuessedShare) holders.push_back(rest);
   std::ranges::stable_sort(holders, std::greater(), &Holder::share);

@@ -11,7 +11,7 @@ namespace memcreep::heap {
 namespace {
 
 constexpr size_t kMostWaiting = 2'000'000, kMostAdopted = 200'000;
-constexpr size_t kMostRivals = 5;
+constexpr size_t kMostRivals = 3;
 // So many words in a row with no pointer among them are data.
 constexpr uint64_t kLongestGap = 2048;
 
@@ -19,6 +19,7 @@ struct Start {
   Span span;
   NodeIndex owner;
   bool is_static = false;
+  uint16_t hops = 0;
 };
 
 // Each module's writable segments. What lies past the end of its file is anonymous memory, so maps does not tell.
@@ -39,9 +40,8 @@ void AddStatics(Memory& memory, Walk& walk, std::vector<Start>& starts) {
 }
 
 // A thread's state has its pthread_t. On x86-64 that points to itself, and then to the list of its modules' storage.
-void AddThreadLocals(Memory& memory, const Interpreter& interpreter, Walk& walk, std::vector<Start>& starts) {
+void AddThreadLocals(Memory& memory, const Interpreter& interpreter, NodeIndex root, std::vector<Start>& starts) {
   constexpr uint64_t kStateWords = 40, kMostModules = 1000, kStaticBytes = 2048;
-  const NodeIndex root = walk.AddRoot({.kind = Root::kNative, .is_guess = true});
   for (const uint64_t thread : interpreter.Threads()) {
     memory.ForEachWord(thread, kStateWords, kWord, [&](uint64_t self, uint64_t) {
       if (memory.Word(self) != self || memory.Word(self + 2 * kWord) != self) return;
@@ -59,7 +59,13 @@ class Scanner {
   Scanner(Objects& objects, Walk& walk, Targets& targets)
       : objects_(objects), memory_(objects.memory()), walk_(walk), targets_(targets) {}
 
-  void AddWrapper(NodeIndex wrapper, std::vector<Start>& starts) {
+  // Stale pointers join nearly all of a large library's heap. So only the user's own objects may take the credit for
+  // what they reach, and a library's count as its native code.
+  void AddWrapper(NodeIndex wrapper, NodeIndex native, std::vector<Start>& starts) {
+    NodeIndex top = wrapper;
+    while (walk_[top].parent != top) top = walk_[top].parent;
+    const Root& root = *walk_.RootAt(top);
+    const NodeIndex owner = root.is_own || root.kind == Root::kGarbage || root.kind == Root::kFrame ? wrapper : native;
     // HDF5 keeps its objects in a table, and h5py has only their numbers. An entry there starts with its number.
     const bool has_handle = walk_.TypeOf(wrapper)->name.starts_with("h5py.");
     walk_.ForEachEdge(wrapper, [&](const Edge& edge) {
@@ -67,13 +73,14 @@ class Scanner {
       if (has_handle && edge.target >> 56 != 0) handles_.try_emplace(edge.target, wrapper);
       if (!memory_.MayBeBlock(edge.target) || objects_.types().Of(edge.target) != nullptr) return;
       const uint64_t bytes = BlockBytes(memory_, edge.target);
-      starts.push_back({{edge.target, edge.target + (bytes != 0 ? bytes : 8 * kWord)}, wrapper});
+      starts.push_back({{edge.target, edge.target + (bytes != 0 ? bytes : 8 * kWord)}, owner, false, 1});
     });
   }
 
   // Breadth first from all starts at once, so that the nearest owns each of the open targets.
   Owners Scan(const std::vector<Start>& starts) {
     Owners owners;
+    nearest_ = UINT16_MAX;
     AddressSet seen;
     std::deque<Start> waiting;
     for (const Start& start : starts) {
@@ -84,13 +91,15 @@ class Scanner {
          waiting.pop_front()) {
       const Start from = waiting.front();
       ForEachPointer(from, [&](uint64_t word) {
-        if (const Target* target = targets_.At(word); target != nullptr && target->reach == Reach::kNone)
+        if (const Target* target = targets_.At(word); target != nullptr && target->reach == Reach::kNone) {
           owners.try_emplace(target, from.owner);
+          nearest_ = std::min(nearest_, from.hops);
+        }
         if (word % kWord != 0 || walk_.HasVisited(word) || !seen.Add(word)) return;
         if (objects_.types().Of(word) != nullptr) {
           if (is_adopting_ && adopted_.size() < kMostAdopted) adopted_.emplace_back(word, from.owner);
         } else if (const uint64_t bytes = BlockBytes(memory_, word); bytes != 0 && waiting.size() < kMostWaiting) {
-          waiting.push_back({{word, word + bytes}, from.owner});
+          waiting.push_back({{word, word + bytes}, from.owner, false, static_cast<uint16_t>(from.hops + 1)});
           if (const auto handle = handles_.extract(memory_.Word(word)))
             entries_.push_back({{word, word + bytes}, handle.mapped()});
         }
@@ -101,6 +110,7 @@ class Scanner {
     return owners;
   }
 
+  uint16_t nearest() const { return nearest_; }  // The fewest hops to a target, in the last scan.
   const std::vector<Start>& entries() const { return entries_; }
 
   // The Python objects that only native code refers to.
@@ -130,11 +140,12 @@ class Scanner {
   absl::flat_hash_map<uint64_t, NodeIndex> handles_;
   std::vector<Start> entries_;
   std::vector<std::pair<uint64_t, NodeIndex>> adopted_;
+  uint16_t nearest_ = 0;
   bool is_adopting_ = true;
 };
 
 // One stale pointer into a chain steals all that lies behind it. So those that won much are each tried alone, and one
-// that reaches markedly more than another takes over from it.
+// that reaches markedly more than another takes over from it. Of two that reach as much, the nearer does.
 void SettleRivals(Scanner& scanner, const std::vector<Start>& starts, Scanner::Owners& owners) {
   std::map<NodeIndex, uint64_t> won;
   uint64_t all = 0;
@@ -151,13 +162,15 @@ void SettleRivals(Scanner& scanner, const std::vector<Start>& starts, Scanner::O
   rivals.resize(std::min(rivals.size(), kMostRivals));
 
   std::map<NodeIndex, Scanner::Owners> alone;
-  std::map<NodeIndex, uint64_t> reached;
+  std::map<NodeIndex, std::pair<uint64_t, int>> merit;
   for (const NodeIndex rival : rivals) {
     std::vector<Start> own;
     std::ranges::copy_if(starts, std::back_inserter(own), [&](const Start& start) { return start.owner == rival; });
-    for (const auto& [target, owner] : alone[rival] = scanner.Scan(own)) reached[rival] += target->weight;
+    uint64_t reached = 0;
+    for (const auto& [target, owner] : alone[rival] = scanner.Scan(own)) reached += target->weight;
+    merit[rival] = {(reached + all / 16) / (all / 8 + 1), -scanner.nearest()};
   }
-  std::ranges::stable_sort(rivals, std::greater(), [&](NodeIndex owner) { return reached[owner] / (all / 16 + 1); });
+  std::ranges::stable_sort(rivals, std::greater(), [&](NodeIndex owner) { return merit[owner]; });
   for (auto& [target, owner] : owners) {
     const auto first = std::ranges::find_if(rivals, [&, key = target](NodeIndex r) { return alone[r].contains(key); });
     if (alone.contains(owner) && first != rivals.end()) owner = *first;
@@ -183,9 +196,10 @@ std::set<uint64_t> SitesMostly(Targets& targets, absl::FunctionRef<bool(const Ta
 void ScanNativeBlocks(Objects& objects, const Interpreter& interpreter, Walk& walk, Targets& targets) {
   Scanner scanner(objects, walk, targets);
   std::vector<Start> starts;
-  for (const NodeIndex wrapper : walk.wrappers()) scanner.AddWrapper(wrapper, starts);
-  AddThreadLocals(objects.memory(), interpreter, walk, starts);
+  const NodeIndex native = walk.AddRoot({.kind = Root::kNative, .is_guess = true});
+  AddThreadLocals(objects.memory(), interpreter, native, starts);
   AddStatics(objects.memory(), walk, starts);
+  for (const NodeIndex wrapper : walk.wrappers()) scanner.AddWrapper(wrapper, native, starts);
   Scanner::Owners owners = scanner.Scan(starts);
   if (!scanner.entries().empty()) {
     starts.insert(starts.begin(), scanner.entries().begin(), scanner.entries().end());
