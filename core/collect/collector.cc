@@ -62,7 +62,7 @@ std::vector<int> Collector::EndSignals() {
 void Collector::Finish() {
   ticks_.Flush(record_);
   KeepChurn();
-  holders_.Finish(Age(), record_);
+  holders_.Stop(Age(), record_);
   record_.set_finished_ns(Nanoseconds(kernel_.Now()));
   Write();
   symbols_.Finish();

@@ -21,7 +21,6 @@ using journal::HeapLook;
 
 // With what it inherits, and what it takes between two checks, the helper stays under 256 MiB.
 constexpr uint64_t kMostRoomBytes = 216 << 20, kLeastRoomBytes = 24 << 20;
-constexpr Duration kMostCpu = 9500ms;
 constexpr int kLongestAnswer = 200 << 10;  // What a socket takes by default.
 constexpr unsigned kLongestLookSeconds = 600;
 
@@ -63,22 +62,24 @@ void HolderHelper::Review(Duration age, uint64_t available_bytes, journal::Recor
   if (!schedule_.IsReviewDue(age)) return;
   Poll(age, record);
   Member* member = MostWorthALook(age);
-  if (member == nullptr || child_ != 0) return;
+  if (member == nullptr) return;
+  if (child_ != 0 && schedule_.IsOvertaken(member->images.back()->suspects.gains(), age)) Stop(age, record);
+  if (child_ != 0) return;
   if (available_bytes / 2 >= kLeastRoomBytes) {
-    Start(*member, std::min(available_bytes / 2, kMostRoomBytes));
+    Start(*member, age, std::min(available_bytes / 2, kMostRoomBytes));
   } else if (!std::exchange(has_held_back_, true)) {
     record.add_looks()->set_outcome(HeapLook::NEAR_LIMIT);
   }
 }
 
-void HolderHelper::Start(Member& member, uint64_t room_bytes) {
+void HolderHelper::Start(Member& member, Duration age, uint64_t room_bytes) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) return;
   UniqueFd childs_end(ends[1]);
   answers_ = UniqueFd(ends[0]);
   subject_ = member.process.id();
   has_told_ = false;
-  schedule_.Begin(member.images.back()->suspects.gains());
+  schedule_.Begin(member.images.back()->suspects.gains(), age);
   const pid_t child = fork();
   child_ = std::max(child, 0);
   if (child != 0) return;
@@ -92,11 +93,11 @@ void HolderHelper::Start(Member& member, uint64_t room_bytes) {
   setrlimit(RLIMIT_CORE, &no_core);
   setpriority(PRIO_PROCESS, 0, 10);
   alarm(kLongestLookSeconds);
-  _exit(Look(member, room_bytes));
+  _exit(Look(member, age, room_bytes));
 }
 
 // A process that has ended meanwhile has nothing to tell, and that is no failure.
-HeapLook::Outcome HolderHelper::Look(Member& member, uint64_t room_bytes) const {
+HeapLook::Outcome HolderHelper::Look(Member& member, Duration age, uint64_t room_bytes) const {
   const uint64_t most_bytes = OwnPeakBytes() + room_bytes;
   const auto has_ended = [&] { return !proc::ParseStatus(kernel_.Read(member.directory + "/status").value_or("")); };
   UniqueFd file = OpenMemory(kernel_, member, ledgers_);
@@ -104,9 +105,9 @@ HeapLook::Outcome HolderHelper::Look(Member& member, uint64_t room_bytes) const 
   const std::string root = tree_.RootOf(member).value_or("");
   heap::ProcessMemory memory(kernel_, member.directory, root, std::move(file),
                              std::bit_floor(room_bytes / 5 / heap::kLineBytes));
+  const std::chrono::duration<double> most_cpu = schedule_.CpuOfLook(age);
   const auto spent = [&] {
-    return std::max(std::chrono::duration<double>(OwnCpuTime()) / kMostCpu,
-                    OwnPeakBytes() > most_bytes ? heap::kOnlyNamesLeft : 0.0);
+    return std::max(OwnCpuTime() / most_cpu, OwnPeakBytes() > most_bytes ? heap::kOnlyNamesLeft : 0.0);
   };
   const auto tell = [&](const HeapLook& look) {
     if (!memory.IsStillThere()) _exit(HeapLook::COMPLETE);
@@ -116,14 +117,14 @@ HeapLook::Outcome HolderHelper::Look(Member& member, uint64_t room_bytes) const 
   const std::optional<heap::Runtime> runtime = heap::FindRuntime(kernel_, memory, root);
   const bool was_found =
       runtime && heap::LookForHolders(
-                     memory, {*runtime, suspects.Targets(*member.ledger()), LookSchedule::IsThorough(suspects.gains()),
+                     memory, {*runtime, suspects.Targets(*member.ledger()), LookSchedule::CpuOfScan(age) / most_cpu,
                               room_bytes / 20, spent, [] { std::this_thread::sleep_for(15ms); }, tell});
   return was_found || has_ended() ? HeapLook::COMPLETE : HeapLook::NO_INTERPRETER;
 }
 
 void HolderHelper::Poll(Duration age, journal::Record& record) { Reap(age, WNOHANG, record); }
 
-void HolderHelper::Finish(Duration age, journal::Record& record) {
+void HolderHelper::Stop(Duration age, journal::Record& record) {
   if (child_ != 0) kill(child_, SIGKILL);
   Reap(age, 0, record);
 }

@@ -17,12 +17,12 @@ class HolderHelper {
 
   // Adds the answers that have come to `record`.
   void Poll(Duration age, journal::Record& record);
-  void Finish(Duration age, journal::Record& record);
+  void Stop(Duration age, journal::Record& record);
 
  private:
   Member* MostWorthALook(Duration age);
-  void Start(Member& member, uint64_t room_bytes);
-  journal::HeapLook::Outcome Look(Member& member, uint64_t room_bytes) const;
+  void Start(Member& member, Duration age, uint64_t room_bytes);
+  journal::HeapLook::Outcome Look(Member& member, Duration age, uint64_t room_bytes) const;
   void TakeAnswers(journal::Record& record);
   void Reap(Duration age, int options, journal::Record& record);
 

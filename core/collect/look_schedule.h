@@ -16,41 +16,51 @@ class LookSchedule {
     return true;
   }
 
-  // How much a look at these would tell that is new. 0 if it is not worth its time now. Looks get half a percent of
-  // the run. A line that has never been looked at may draw on a reserve, which is never refilled.
+  // How much a look at these would tell that is new.
   int64_t Worth(const Gains& gains, Duration age) const {
     int64_t worth = 0;
     for (const auto& [site, gain] : gains) {
       const auto looked = looked_.find(site);
-      const Duration allowance = age / 200 + (looked == looked_.end() && gain >= kMuchBytes ? 12s : 4s);
-      if (spent_ < allowance && age >= next_look_ && (looked == looked_.end() || gain >= 2 * looked->second))
+      if (looked == looked_.end() || (gain >= 2 * looked->second && spent_ < age / 200 + kReserveToRepeat))
         worth += gain;
     }
-    return worth;
+    return age >= next_look_ && spent_ < age / 200 + kReserve + 5 * kLeastCpu ? worth : 0;
   }
 
-  // Scanning native memory takes the most time, which a small gain is not worth.
-  static bool IsThorough(const Gains& gains) {
-    return std::ranges::any_of(gains, [](const auto& site) { return site.second >= kMuchBytes; });
+  // A slow look gives way to a line that has never been looked at, and has gained more.
+  bool IsOvertaken(const Gains& gains, Duration age) const {
+    return age >= began_ + 1s && Worth(gains, age) > 0 && std::ranges::any_of(gains, [&](const auto& site) {
+             return !looked_.contains(site.first) && site.second > most_gain_;
+           });
   }
 
-  void Begin(const Gains& gains) {
+  // Looks get half a percent of the run, and a reserve that is never refilled.
+  Duration CpuOfLook(Duration age) const { return std::clamp(age / 200 + kReserve - spent_, kLeastCpu, kMostCpu); }
+  static Duration CpuOfScan(Duration age) { return 3s + age / 200; }
+
+  void Begin(const Gains& gains, Duration age) {
     before_ = looked_;
-    for (const auto& [site, gain] : gains) looked_[site] = std::max(looked_[site], gain);
+    began_ = age;
+    most_gain_ = 0;
+    for (const auto& [site, gain] : gains) {
+      looked_[site] = std::max(looked_[site], gain);
+      most_gain_ = std::max(most_gain_, gain);
+    }
   }
 
   // One that found no block alive, as in a worker that ended meanwhile, may be made again.
   void End(Duration age, Duration cpu, bool has_told) {
     spent_ += cpu;
-    next_look_ = age + std::max<Duration>(cpu, has_told ? 0s : age / 8);
+    next_look_ = age + (has_told ? 0s : age / 16);
     if (!has_told) looked_ = before_;
   }
 
  private:
-  static constexpr int64_t kMuchBytes = 12 << 20;
+  static constexpr Duration kLeastCpu = 400ms, kMostCpu = 9500ms, kReserve = 12s, kReserveToRepeat = 5s;
 
   Gains looked_, before_;
-  Duration spent_{}, next_review_{}, next_look_{};
+  int64_t most_gain_ = 0;
+  Duration began_{}, spent_{}, next_review_{}, next_look_{};
 };
 
 }  // namespace memcreep

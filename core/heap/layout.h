@@ -40,7 +40,7 @@ inline constexpr std::array<Layout, 8> kLayouts = {{
 namespace at {
 inline constexpr uint64_t kType = 8, kBody = 16, kSize = 16;
 inline constexpr uint64_t kTypeName = 24, kBasicSize = 32, kItemSize = 40, kFlags = 168, kWeakOffset = 208,
-                          kMembers = 240, kBase = 256, kTypeDict = 264, kDictOffset = 288;
+                          kIterate = 216, kNext = 224, kMembers = 240, kBase = 256, kTypeDict = 264, kDictOffset = 288;
 inline constexpr uint64_t kListItems = 24, kDictKeys = 32, kDictValues = 40;
 inline constexpr uint64_t kSetUsed = 24, kSetMask = 32, kSetTable = 40;
 inline constexpr uint64_t kDequeBlock = 24, kDequeIndex = 40, kDequeBound = 64;

@@ -2,7 +2,7 @@
 
 #include "core/heap/answer.h"
 #include "core/heap/garbage.h"
-#include "core/heap/scan.h"
+#include "core/heap/native.h"
 #include "core/heap/scout.h"
 
 namespace memcreep::heap {
@@ -12,6 +12,9 @@ using journal::HeapLook;
 
 // Of the budget. A large data set must leave time for the rest.
 constexpr double kEndOfLongContainers = 0.65;
+
+// Less than this of the suspects' bytes is not worth the time of a stage.
+constexpr uint64_t kWorthLibraries = 2 << 20, kWorthScanning = 12 << 20;
 
 class Look {
  public:
@@ -27,12 +30,23 @@ class Look {
 
   void Run() {
     // From the best names and the surest ways to the worst.
-    for (const auto stage : {&Look::Own, &Look::LongContainers, &Look::Changing, &Look::Libraries,
-                             &Look::LongContainers, &Look::Garbage, &Look::Guesses, &Look::Native, &Look::Lost}) {
-      // The job may end, or be killed, before the slow ones do.
-      if (stage == &Look::Libraries || stage == &Look::Native || stage == &Look::Lost) Tell(HeapLook::UNFINISHED);
+    const std::initializer_list<Stage> stages = {{&Look::Own},
+                                                 {&Look::LongContainers},
+                                                 {&Look::Changing},
+                                                 {&Look::Loops},
+                                                 {&Look::OwnWrappers, kWorthLibraries},
+                                                 {&Look::Libraries, kWorthLibraries},
+                                                 {&Look::LongContainers},
+                                                 {&Look::Garbage, kWorthLibraries},
+                                                 {&Look::Guesses, kWorthLibraries},
+                                                 {&Look::Native, kWorthScanning},
+                                                 {&Look::Lost, kWorthScanning}};
+    for (const auto& [run, least_bytes] : stages) {
+      if (targets_.OpenBytes() < least_bytes) break;
+      // The job may end, or be killed, before a slow one does.
+      if (least_bytes != 0) Tell(HeapLook::UNFINISHED);
       AllowUntil(kOnlyNamesLeft);
-      (this->*stage)();
+      (this->*run)();
       is_cut_ = is_cut_ || memory_.is_spent() || walk_.is_full();
       if (IsDone()) return Tell(HeapLook::COMPLETE);
     }
@@ -40,6 +54,11 @@ class Look {
   }
 
  private:
+  struct Stage {
+    void (Look::*run)();
+    uint64_t least_bytes = 0;
+  };
+
   void AllowUntil(double share) {
     memory_.SetBudget([this, share] { return question_.spent() >= share; });
   }
@@ -96,6 +115,13 @@ class Look {
     }
   }
 
+  void Loops() {
+    walk_.FollowIterators();
+    graphs_.Run();
+  }
+
+  void OwnWrappers() { ScanFromOwnWrappers(objects_, walk_, targets_); }
+
   void Libraries() {
     AddRoots(survey_.others);
     graphs_.Run();
@@ -123,11 +149,17 @@ class Look {
 
   // What a walk that was cut short has missed would pass for native code's.
   void Native() {
-    if (question_.is_thorough && !is_cut_) ScanNativeBlocks(objects_, interpreter_, walk_, targets_);
+    if (is_cut_) return;
+    AllowUntil(std::min(question_.spent() + question_.share_for_scan, kOnlyNamesLeft));
+    memory_.ListRegionsAgain();
+    ScanFromEverywhere(objects_, interpreter_, walk_, targets_);
   }
 
   void Lost() {
-    if (question_.is_thorough) FindLost(memory_, targets_);
+    AllowUntil(std::min(question_.spent() + question_.share_for_scan, kOnlyNamesLeft));
+    memory_.ListRegionsAgain();
+    memory_.Forget();
+    FindLost(memory_, targets_);
   }
 
   Objects& objects_;

@@ -13,7 +13,7 @@ inline constexpr double kOnlyNamesLeft = 0.93;
 struct Question {
   Runtime runtime;
   TargetSource targets;
-  bool is_thorough = true;  // Whether to scan native memory, where nothing else explains the targets.
+  double share_for_scan = 1;  // Of its time, for a scan of all native memory.
   size_t most_objects = 0;
   std::function<double()> spent;                       // The share of its time that the look has used.
   std::function<void()> pause;                         // Lets the job move on a little.

@@ -59,6 +59,7 @@ class Memory {
 
   // The private memory that has no file, or whose file is a module. In order.
   const std::vector<Region>& regions() const { return regions_; }
+  virtual void ListRegionsAgain() {}
   // The first address from `from` on that has something to read, or else `end`.
   virtual uint64_t NextResident(uint64_t from, uint64_t /*end*/) { return from; }
   // Whether anything that the process holds was left unread, so as not to disturb it.

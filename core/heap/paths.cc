@@ -119,6 +119,11 @@ bool DescribePath(Objects& objects, const Walk& walk, const std::vector<Module>&
   NodeIndex shown = way[0];
   std::vector<std::string> owners;
   bool is_own = root.is_own || root.kind == Root::kGarbage;
+  const Type* outer = nullptr;
+  const auto own_module_of = [&](const Type& type) -> const Module* {
+    const auto module = std::ranges::find(modules, objects.ModuleOf(type), &Module::name);
+    return module != modules.end() && module->is_own && type.shape == Shape::kOpaque ? &*module : nullptr;
+  };
   for (const NodeIndex index : std::span(way).subspan(1)) {
     const std::string previous = steps.empty() ? "" : steps.back().text;
     const std::optional<Step> step = writer.StepTo(index, previous);
@@ -132,10 +137,12 @@ bool DescribePath(Objects& objects, const Walk& walk, const std::vector<Module>&
     }
     if (walk[index].link != Link::kNamespace) owners.push_back(objects.FullName(type));
 
-    // From a library's variable, the user knows the way only from where it enters a class of their own.
-    const auto module =
-        is_own || index == node ? modules.end() : std::ranges::find(modules, objects.ModuleOf(type), &Module::name);
-    if (module != modules.end() && module->is_own && type.shape == Shape::kOpaque) {
+    // Past a library's variable or its private attribute, the user knows the way only from a class of their own on.
+    const bool is_private = step->text.starts_with("._") && !PathWriter::IsRegistryOfTorch(step->text) &&
+                            outer != nullptr && own_module_of(*outer) == nullptr;
+    if (root.kind != Root::kGarbage && (!step->is_named || is_private)) is_own = false;
+    if (!IsHidden(walk[index].link)) outer = &type;
+    if (const Module* module = is_own || index == node ? nullptr : own_module_of(type)) {
       is_own = true;
       holder.set_file(module->file);
       holder.set_scope(type.name);

@@ -19,10 +19,18 @@ ProcessMemory::ProcessMemory(const Kernel& kernel, const std::string& directory,
                              size_t lines)
     : Memory(lines),
       kernel_(kernel),
+      directory_(directory),
       root_(std::move(root)),
       memory_(std::move(memory)),
       page_map_(kernel.Open(directory + "/pagemap")) {
-  const std::string maps = kernel.Read(directory + "/maps").value_or("");
+  ListRegionsAgain();
+}
+
+void ProcessMemory::ListRegionsAgain() {
+  regions_.clear();
+  off_limits_.clear();
+  anonymous_ = {};
+  const std::string maps = kernel_.Read(directory_ + "/maps").value_or("");
   const std::vector<proc::Area> areas = proc::ParseSmaps(maps);
   absl::flat_hash_set<FileId> modules;
   for (const proc::Area& area : areas) {

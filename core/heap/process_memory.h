@@ -14,6 +14,7 @@ class ProcessMemory : public Memory {
   // `directory` is the process's in /proc, and `root` leads to its files.
   ProcessMemory(const Kernel& kernel, const std::string& directory, std::string root, UniqueFd memory, size_t lines);
 
+  void ListRegionsAgain() final;
   uint64_t NextResident(uint64_t from, uint64_t end) override;
   bool HasLeftOut() const override { return !page_map_ || swapped_lines_ > kMostSwappedLines; }
 
@@ -29,7 +30,7 @@ class ProcessMemory : public Memory {
   bool IsOffLimits(uint64_t address) const;
 
   const Kernel& kernel_;
-  std::string root_;
+  std::string directory_, root_;
   UniqueFd memory_, page_map_;
   std::vector<Span> off_limits_;
   AddressSet anonymous_;  // By page number times 16: those that were seen to be present, and of no file.

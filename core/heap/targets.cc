@@ -12,7 +12,7 @@ std::pair<uint64_t, double> IdentityOf(const Target& target) { return {target.ad
 
 }  // namespace
 
-Targets::Targets(TargetSource source) : source_(std::move(source)), live_(source_()) {
+Targets::Targets(TargetSource source) : source_(std::move(source)), live_(source_()), first_count_(live_.size()) {
   std::ranges::sort(live_, {}, &Target::address);
 }
 
@@ -72,6 +72,12 @@ bool Targets::AreExplained() const {
   return std::ranges::all_of(sites, [&](const auto& site) {
     return site.second.open <= site.second.all / 6 || site.second.open <= all / 100;
   });
+}
+
+uint64_t Targets::OpenBytes() const {
+  uint64_t bytes = 0;
+  for (const Target& target : live_) bytes += target.is_suspect && target.reach == Reach::kNone ? target.weight : 0;
+  return bytes;
 }
 
 bool Targets::AwaitsFleeting() const {

@@ -52,6 +52,8 @@ class Targets {
   void Renew();
 
   bool AreExplained() const;
+  uint64_t OpenBytes() const;  // Of the suspects that have no claim.
+  bool HaveDwindled() const { return live_.size() < first_count_ / 4 * 3; }
   bool AwaitsFleeting() const;
 
   std::vector<Target>& live() { return live_; }  // In order of address.
@@ -60,6 +62,7 @@ class Targets {
  private:
   TargetSource source_;
   std::vector<Target> live_;
+  size_t first_count_;
   std::map<std::pair<uint64_t, double>, Target> confirmed_;
 };
 

@@ -91,6 +91,8 @@ const Type* Types::Learn(uint64_t address) {
   };
   type.dict_offset = offset(at::kDictOffset);
   type.weak_offset = offset(at::kWeakOffset);
+  // A class that was written in Python has a function there even if it is none, but then it has no __iter__.
+  type.is_iterator = memory_.Word(address + at::kIterate) != 0 && memory_.Word(address + at::kNext) != 0;
   type.has_managed_dict = layout_.minor >= 11 && (type.flags & kHasManagedDict) != 0;
   type.has_inline_values = layout_.minor >= 13 && (type.flags & kHasInlineValues) != 0;
   for (int depth = 0; address != 0 && depth < kDeepestClass; ++depth) {

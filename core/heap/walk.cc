@@ -156,6 +156,14 @@ bool Walk::RunLong() {
   return true;
 }
 
+void Walk::FollowIterators() {
+  for (const auto& [parent, edge] : std::vector(operands_)) {
+    const Type* type = objects_.types().Of(edge.target);
+    if (type != nullptr && type->is_iterator) Follow(parent, edge, true);
+  }
+  Run();
+}
+
 void Walk::FollowOperands() {
   while (!operands_.empty()) {
     for (const auto& [parent, edge] : std::exchange(operands_, {})) Follow(parent, edge, true);

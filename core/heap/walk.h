@@ -64,6 +64,8 @@ class Walk {
   void Run();
   // Expands one of those. False if there is none left.
   bool RunLong();
+  // What is on the value stacks of running frames: first only what a for loop would have put there.
+  void FollowIterators();
   void FollowOperands();
 
   // Reads each changing slot afresh, and at once what it holds. `met` is told of each tensor while it is still there.

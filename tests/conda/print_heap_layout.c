@@ -22,6 +22,8 @@ AT(PyTypeObject, tp_basicsize, 32);
 AT(PyTypeObject, tp_itemsize, 40);
 AT(PyTypeObject, tp_flags, 168);
 AT(PyTypeObject, tp_weaklistoffset, 208);
+AT(PyTypeObject, tp_iter, 216);
+AT(PyTypeObject, tp_iternext, 224);
 AT(PyTypeObject, tp_members, 240);
 AT(PyTypeObject, tp_base, 256);
 AT(PyTypeObject, tp_dict, 264);

@@ -1,0 +1,189 @@
+#include "core/heap/native.h"
+
+#include <elf.h>
+
+#include <set>
+
+#include "core/heap/blocks.h"
+#include "core/heap/scanner.h"
+#include "core/ledger/text.h"
+
+namespace memcreep::heap {
+namespace {
+
+constexpr size_t kMostRivals = 3;
+constexpr size_t kFewBlocks = 20'000, kBlocksPerTarget = 50;
+
+// The writable segments of the modules whose name has `part`. What lies past the end of a module's file is anonymous
+// memory, so maps does not tell.
+void AddStatics(Memory& memory, std::string_view part, Walk& walk, std::vector<Start>& starts) {
+  for (const Region& region : memory.regions()) {
+    const std::string_view name = ledger::BaseName(region.module);
+    if (name.empty() || region.offset != 0 || name.starts_with("libmemcreep.so") || name.find(part) == name.npos)
+      continue;
+    const auto header = memory.Get<Elf64_Ehdr>(region.begin);
+    const uint64_t bias = header.e_type == ET_EXEC ? 0 : region.begin;
+    const NodeIndex root = walk.AddRoot({.kind = Root::kNative, .file = region.module, .is_guess = true});
+    for (uint64_t i = 0; i < std::min<uint64_t>(header.e_phnum, 32); ++i) {
+      const auto segment = memory.Get<Elf64_Phdr>(region.begin + header.e_phoff + i * sizeof(Elf64_Phdr));
+      if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0)
+        starts.push_back({(bias + segment.p_vaddr) / kWord * kWord, root, static_cast<uint32_t>(segment.p_memsz)});
+    }
+  }
+}
+
+// A thread's state has its pthread_t. On x86-64 that points to itself, and then to the list of its modules' storage.
+void AddThreadLocals(Memory& memory, const Interpreter& interpreter, NodeIndex root, std::vector<Start>& starts) {
+  constexpr uint32_t kStateWords = 40, kMostModules = 1000, kStaticBytes = 2048;
+  for (const uint64_t thread : interpreter.Threads()) {
+    memory.ForEachWord(thread, kStateWords, kWord, [&](uint64_t self, uint64_t) {
+      if (memory.Word(self) != self || memory.Word(self + 2 * kWord) != self) return;
+      const uint64_t list = memory.Word(self + kWord);
+      const uint32_t modules = std::min(memory.Get<uint32_t>(list - 2 * kWord), kMostModules);
+      starts.push_back({list, root, 16 * (1 + modules)});
+      starts.push_back({self - kStaticBytes, root, 2 * kStaticBytes});
+    });
+  }
+}
+
+struct Wrapped {
+  std::vector<Start> own, others;
+  // HDF5 keeps its objects in a table, and h5py has only their numbers. An entry there starts with its number.
+  absl::flat_hash_map<uint64_t, NodeIndex> handles;
+};
+
+// A library's own wrappers count as `native`: their names would mean nothing to the user, even if they were right.
+Wrapped FindWrapped(Objects& objects, const Walk& walk, NodeIndex native) {
+  Wrapped wrapped;
+  for (const NodeIndex wrapper : walk.wrappers()) {
+    NodeIndex top = wrapper;
+    while (walk[top].parent != top) top = walk[top].parent;
+    const Root& root = *walk.RootAt(top);
+    const bool is_own = root.is_own || root.kind == Root::kGarbage || root.kind == Root::kFrame;
+    walk.ForEachEdge(wrapper, [&](const Edge& edge) {
+      if (edge.link != Link::kField) return;
+      if (edge.target >> 56 != 0 && walk.TypeOf(wrapper)->name.starts_with("h5py."))
+        wrapped.handles.try_emplace(edge.target, wrapper);
+      if (!objects.memory().MayBeBlock(edge.target) || objects.types().Of(edge.target) != nullptr) return;
+      const uint32_t window = BlockBytes(objects.memory(), edge.target) != 0 ? 0 : 8 * kWord;
+      (is_own ? wrapped.own : wrapped.others).push_back({edge.target, is_own ? wrapper : native, window});
+    });
+  }
+  return wrapped;
+}
+
+std::vector<Start> WithEntries(Wrapped& wrapped, Objects& objects, Walk& walk, Targets& targets) {
+  std::vector<Start> table;
+  if (!wrapped.handles.empty()) AddStatics(objects.memory(), "hdf5", walk, table);
+  const ScanOptions options{10 * kFewBlocks + 4 * wrapped.handles.size(), &wrapped.handles};
+  std::vector<Start> starts = ScanFrom(table, objects, walk, targets, options).entries;
+  starts.insert(starts.end(), wrapped.own.begin(), wrapped.own.end());
+  return starts;
+}
+
+// One stale pointer into a chain steals all that lies behind it. So those that won much are each tried alone, and one
+// that reaches markedly more than another takes over from it. Of two that reach as much, the nearer does.
+void SettleRivals(const std::vector<Start>& starts, absl::FunctionRef<Scan(std::vector<Start>)> scan_from, Scan& all) {
+  std::map<NodeIndex, uint64_t> won;
+  for (const auto& [target, owner] : all.owners) won[owner] += target->weight;
+  std::vector<NodeIndex> rivals;
+  for (const auto& [owner, bytes] : won) {
+    if (bytes >= all.bytes / 16) rivals.push_back(owner);
+  }
+  if (rivals.size() < 2) return;
+  std::ranges::stable_sort(rivals, std::greater(), [&](NodeIndex owner) { return won[owner]; });
+  rivals.resize(std::min(rivals.size(), kMostRivals));
+
+  std::map<NodeIndex, Scan> alone;
+  for (const NodeIndex rival : rivals) {
+    std::vector<Start> own;
+    std::ranges::copy_if(starts, std::back_inserter(own), [&](const Start& start) { return start.owner == rival; });
+    alone[rival] = scan_from(own);
+  }
+  std::ranges::stable_sort(rivals, std::greater(), [&](NodeIndex owner) {
+    return std::pair((alone[owner].bytes + all.bytes / 16) / (all.bytes / 8 + 1), -alone[owner].nearest);
+  });
+  for (auto& [target, owner] : all.owners) {
+    const auto first =
+        std::ranges::find_if(rivals, [&, key = target](NodeIndex r) { return alone[r].owners.contains(key); });
+    if (alone.contains(owner) && first != rivals.end()) owner = *first;
+  }
+}
+
+void Claim(const Scan& scan, Targets& targets) {
+  for (const auto& [target, owner] : scan.owners) targets.Claim(target->address, owner, Reach::kScan);
+}
+
+// Those of which over half of the suspect bytes pass the test.
+std::set<uint64_t> SitesMostly(Targets& targets, absl::FunctionRef<bool(const Target&)> test) {
+  std::map<uint64_t, int64_t> leads;
+  for (const Target& target : targets.live()) {
+    if (target.is_suspect && !target.is_fleeting)
+      leads[target.site] += (test(target) ? 1 : -1) * static_cast<int64_t>(target.weight);
+  }
+  std::set<uint64_t> sites;
+  for (const auto& [site, lead] : leads) {
+    if (lead > 0) sites.insert(site);
+  }
+  return sites;
+}
+
+}  // namespace
+
+void ScanFromOwnWrappers(Objects& objects, Walk& walk, Targets& targets) {
+  Wrapped wrapped = FindWrapped(objects, walk, 0);
+  const std::vector<Start> starts = WithEntries(wrapped, objects, walk, targets);
+  const auto scan_from = [&](std::vector<Start> from) {
+    return ScanFrom(std::move(from), objects, walk, targets, {kFewBlocks + kBlocksPerTarget * targets.live().size()});
+  };
+  Scan scan = scan_from(starts);
+  const std::set<uint64_t> sites =
+      SitesMostly(targets, [&](const Target& target) { return scan.owners.contains(&target); });
+  if (sites.empty()) return;
+  SettleRivals(starts, scan_from, scan);
+  absl::erase_if(scan.owners, [&](const auto& entry) { return !sites.contains(entry.first->site); });
+  Claim(scan, targets);
+}
+
+void ScanFromEverywhere(Objects& objects, const Interpreter& interpreter, Walk& walk, Targets& targets) {
+  const NodeIndex native = walk.AddRoot({.kind = Root::kNative, .is_guess = true});
+  Wrapped wrapped = FindWrapped(objects, walk, native);
+  std::vector<Start> starts = WithEntries(wrapped, objects, walk, targets);
+  starts.insert(starts.end(), wrapped.others.begin(), wrapped.others.end());
+  AddThreadLocals(objects.memory(), interpreter, native, starts);
+  AddStatics(objects.memory(), "", walk, starts);
+  const auto scan_from = [&](std::vector<Start> from) { return ScanFrom(std::move(from), objects, walk, targets); };
+  Scan scan = scan_from(starts);
+  const auto is_python = [&](const auto& entry) { return walk.RootAt(entry.second) == nullptr; };
+  if (std::ranges::any_of(scan.owners, is_python)) SettleRivals(starts, scan_from, scan);
+  // Half a scan favours whoever is nearest, which is no ground for a name.
+  if (objects.memory().is_spent()) absl::erase_if(scan.owners, is_python);
+  Claim(scan, targets);
+  for (const Start& object : scan.objects) walk.Follow(object.owner, {object.address, Link::kField}, true);
+  walk.Run();
+}
+
+void FindLost(Memory& memory, Targets& targets) {
+  std::set<uint64_t> pointed_at;
+  if (SitesMostly(targets, [](const Target& target) { return target.reach == Reach::kNone; }).empty()) return;
+  for (const Region& region : memory.regions()) {
+    for (uint64_t line = region.begin; region.is_writable && !memory.is_spent(); line += kLineBytes) {
+      if (line == region.begin || memory.Word(line - kWord) == 0) line = memory.NextResident(line, region.end);
+      if (line >= region.end) break;
+      memory.ForEachWord(line, kLineBytes / kWord, kWord, [&](uint64_t word, uint64_t i) {
+        const Target* target = Memory::MayBePointer(word) ? targets.At(word) : nullptr;
+        if (target != nullptr && line + i * kWord - target->address >= target->size) pointed_at.insert(target->address);
+      });
+    }
+  }
+  if (memory.is_spent() || memory.HasLeftOut()) return;
+  // While a site's blocks are being freed, the pointers to the rest may be on the move.
+  targets.Renew();
+  if (targets.HaveDwindled()) return;
+  const std::set<uint64_t> lost =
+      SitesMostly(targets, [&](const Target& t) { return !pointed_at.contains(t.address); });
+  for (Target& target : targets.live())
+    target.is_lost = target.is_suspect && lost.contains(target.site) && target.reach >= Reach::kGraph;
+}
+
+}  // namespace memcreep::heap

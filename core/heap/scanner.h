@@ -1,0 +1,34 @@
+// A conservative scan of native blocks: every word that leads to the start of one is taken for a pointer. It needs
+// glibc's malloc, for the blocks' bounds.
+#pragma once
+
+#include <climits>
+
+#include "core/heap/walk.h"
+
+namespace memcreep::heap {
+
+struct Start {
+  uint64_t address;
+  NodeIndex owner;
+  uint32_t bytes = 0;  // 0 for a block, whose size is looked up.
+};
+
+struct Scan {
+  absl::flat_hash_map<const Target*, NodeIndex> owners;  // Of the targets that had no claim.
+  uint64_t bytes = 0;                                    // Of those.
+  int nearest = INT_MAX;                                 // The fewest hops to one.
+  std::vector<Start> objects;                            // Python's, that the walk has not visited.
+  std::vector<Start> entries;                            // Blocks that start with a handle, each with its owner.
+};
+
+struct ScanOptions {
+  size_t most_blocks = SIZE_MAX;
+  const absl::flat_hash_map<uint64_t, NodeIndex>* handles = nullptr;
+};
+
+// Breadth first from all starts at once, so that the nearest owns each target.
+Scan ScanFrom(std::vector<Start> starts, Objects& objects, const Walk& walk, Targets& targets,
+              const ScanOptions& options = {});
+
+}  // namespace memcreep::heap
