@@ -183,6 +183,7 @@ heap::TargetSource Suspects::Targets(LedgerFold& fold) {
       if (site == sites_.end()) return true;
       block.is_suspect = gains_.contains(block.site);
       block.is_fleeting = site->second.is_fleeting();
+      block.piles_up = !block.is_fleeting && site->second.survivors.Reaches(1, 0);
       const bool is_wanted = block.is_suspect || site->second.survivors.Reaches(1, 0);
       return !is_wanted || (!block.is_fleeting && block.birth > BirthAt(reviewed_));
     });

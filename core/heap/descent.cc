@@ -16,6 +16,7 @@ struct Branch {
   std::vector<NodeIndex> children;
   std::vector<const Target*> own;
   uint64_t bytes = 0, count = 0;
+  bool piles_up = false;
   double first_birth = INFINITY, last_birth = -INFINITY;
 
   double period() const { return last_birth - first_birth; }
@@ -42,6 +43,7 @@ class Descent {
     for (NodeIndex index = target.node;; index = walk_[index].parent) {
       Branch& branch = branches_[index];
       branch.bytes += target.weight;
+      branch.piles_up = branch.piles_up || target.piles_up;
       branch.first_birth = std::min(branch.first_birth, target.birth);
       branch.last_birth = std::max(branch.last_birth, target.birth);
       const bool is_new = branch.count++ == 0;
@@ -86,8 +88,10 @@ class Descent {
     if (is_of_leaf) return false;
     if (!is_item) return IsHidden(link) || whole.children.size() <= kMostAttributes || part.bytes >= whole.bytes / 10;
     const bool is_short = walk_.LengthOf(parent).value_or(UINT64_MAX) <= kShortContainer;
-    // One buffer among a few, or one entry of a record.
-    if (is_short && (whole.count <= 2 || part.bytes >= whole.bytes / 5 * 4) && link != Link::kKey) return true;
+    const bool has_most = part.bytes >= whole.bytes / 5 * 4;
+    // One buffer among a few. A few samples of what piles up say nothing of their items.
+    if (is_short && link != Link::kKey && !part.piles_up && (whole.count <= 2 || has_most)) return true;
+    if (is_short && link == Link::kEntry && has_most && part.children.size() > 1) return true;
     return Collects(part, whole) && collectors <= kMostParts && (is_short || !part.children.empty());
   }
 

@@ -29,6 +29,7 @@ struct Target {
   uint64_t stack = 0, site = 0;
   bool is_suspect = false;   // The look goes on until these are explained. The others are only met on the way.
   bool is_fleeting = false;  // Its site grows by replacing its block with a larger one.
+  bool piles_up = false;     // Its site grows by keeping more and more blocks.
   bool is_mapping = false;
 
   Reach reach = Reach::kNone;
