@@ -148,13 +148,15 @@ std::pair<std::optional<Balance>, std::optional<int64_t>> PeakOf(const Course& c
 
 }  // namespace
 
-Books KeepBooks(const Recording& recording, std::optional<int64_t> limit_bytes) {
+Books KeepBooks(const Recording& recording, std::optional<int64_t> limit_bytes, const OwnCode& own_code) {
   if (!limit_bytes) limit_bytes = LimitOfRun(recording);
   Books books;
   books.recording = recording.path;
   books.is_damaged = recording.damaged;
   Notices notices{recording.notices};
-  StackCatalog catalog(recording);
+  for (const std::string& name : own_code.unused())
+    notices.AddOnce("--own " + name + " names no code that allocated in this job.");
+  StackCatalog catalog(recording, own_code);
   const std::vector<Story> stories = StoriesOf(recording, catalog);
   for (const Story& story : stories) {
     Join(HostOf(story, stories[0], limit_bytes, catalog), story.roles, books);

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "core/model/books.h"
-#include "core/recording/recording.h"
+#include "core/symbolize/own_code.h"
 
 namespace memcreep {
 
 // `limit_bytes` stands in for the job's own limit.
-Books KeepBooks(const Recording& recording, std::optional<int64_t> limit_bytes = std::nullopt);
+Books KeepBooks(const Recording& recording, std::optional<int64_t> limit_bytes = std::nullopt,
+                const OwnCode& own_code = {});
 
 }  // namespace memcreep

@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/ledger/layout.h"
-#include "core/symbolize/code_origin.h"
+#include "core/ledger/text.h"
 
 namespace memcreep {
 namespace {
@@ -51,7 +51,7 @@ std::optional<FrameIndex> SiteOf(const std::vector<FrameIndex>& stack, const std
   return std::nullopt;
 }
 
-StackCatalog::StackCatalog(const Recording& recording) : recording_(recording) {
+StackCatalog::StackCatalog(const Recording& recording, OwnCode own) : recording_(recording), own_(std::move(own)) {
   catalog_.stacks.emplace_back();
   catalog_.paths.emplace_back();
   stacks_[0] = 0;
@@ -135,8 +135,7 @@ const std::vector<FrameIndex>& StackCatalog::Frames(uint64_t id) {
       frame.line = location.line();
       frame.module = place;
     }
-    frame.is_own =
-        !IsInstalledCode(frame.file) && (frame.is_python || (!IsInstalledCode(place) && !IsAllocator(frame)));
+    frame.is_own = own_.Has(frame.file) && (frame.is_python || (own_.Has(place) && !IsAllocator(frame)));
     frame.source.assign(location.source().begin(), location.source().end());
     frame.first_source_line = location.first_source_line();
     frame.has_changed = location.has_changed();

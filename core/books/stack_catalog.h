@@ -2,13 +2,13 @@
 #pragma once
 
 #include "core/model/books.h"
-#include "core/recording/recording.h"
+#include "core/symbolize/own_code.h"
 
 namespace memcreep {
 
 class StackCatalog {
  public:
-  explicit StackCatalog(const Recording& recording);
+  StackCatalog(const Recording& recording, OwnCode own);
 
   StackIndex Stack(uint64_t id);
   uint32_t Path(uint64_t id);
@@ -25,6 +25,7 @@ class StackCatalog {
   FrameIndex Intern(Frame frame);
 
   const Recording& recording_;
+  OwnCode own_;
   Catalog catalog_;
   absl::flat_hash_map<uint64_t, StackIndex> stacks_;
   absl::flat_hash_map<uint64_t, std::vector<FrameIndex>> frames_;

@@ -165,12 +165,11 @@ class Blamer {
     Finding finding = FindingAt(FactsOf(kUnexplained).cause, {role}, {}, evidence_);
     finding.bytes = evidence_.Held(kUnexplained, role);
     if (evidence_.Walked(floors).size() < 2) {
-      finding.evidence =
-          "The total grows and no line's blocks do. No page walk ran, so what it is made of is not known.";
+      finding.evidence = "The total grows and no line's blocks do. What it is made of could not be measured.";
       finding.advice = "Read the notices, and run it for longer.";
       return Add(std::move(finding), trend);
     }
-    finding.evidence = "The account unexplained grows.";
+    finding.evidence = "Memory that no line accounts for grows.";
     finding.advice =
         "No hook saw this memory. Look for a library that has its own allocator or makes system calls directly, and "
         "read the notices.";
@@ -253,7 +252,7 @@ class Blamer {
     if (tables.rate < total_.rate / 2 || !evidence_.excused().empty() || !sites_.filling.empty()) return;
     Finding finding = FindingAt(FactsOf(kPageTables).cause, {}, {}, evidence_);
     finding.bytes = evidence_.Held(kPageTables);
-    finding.evidence = "The account page_tables grows.";
+    finding.evidence = "The kernel's page tables for the job grow.";
     Add(std::move(finding), tables);
   }
 

@@ -46,6 +46,8 @@ class Evidence {
   // Each of these has a point for every look.
   Points Floors(const Traces& traces) const;
   Points Floors(const AccountTest& counts, std::optional<Role> role = std::nullopt) const;
+  // This one only for the looks up to the last census.
+  Points Survivors(const Traces& traces) const;
   // The points of looks with a page walk, and whether those can stand for the span.
   Points Walked(const Points& floors) const;
   bool has_enough_walks() const { return has_enough_walks_; }
@@ -62,7 +64,6 @@ class Evidence {
  private:
   bool Includes(uint32_t group, std::optional<Role> role) const;
   Standard StandardFor(double tests) const;
-  Points Survivors(const Traces& traces) const;
 
   const Books& books_;
   const WorkingSpan& span_;

@@ -7,6 +7,24 @@ namespace memcreep {
 
 using absl::StrCat;
 
+namespace {
+
+// `unit` is empty for seconds.
+std::string PaceSentence(const Finding& finding, const std::string& unit) {
+  const std::string piece(FactsOf(finding.cause).piece);
+  const std::string size = " of about " + FormatBytes(*finding.block_bytes);
+  if (*finding.blocks < 0.8) {
+    const double gap = 1 / std::max(*finding.blocks, 1e-9);
+    return StrCat("One more ", piece, size, " every ",
+                  unit.empty() ? FormatDuration(gap) : FormatCount(gap) + " " + Plural(unit), ".");
+  }
+  const std::string count = FormatCount(std::round(*finding.blocks));
+  return StrCat(count == "1" ? "One" : count, " more ", piece, count == "1" ? "" : "s", size, " each ",
+                unit.empty() ? "second" : unit, ".");
+}
+
+}  // namespace
+
 Finding FindingAt(Cause cause, const SiteKey& key, const Traces& traces, const Evidence& evidence) {
   Finding finding{.cause = cause, .role = cause == Cause::kCopyOnWrite ? Role::kWorkers : key.role, .site = key.site};
   finding.path = evidence.books().paths[key.path];
@@ -16,6 +34,12 @@ Finding FindingAt(Cause cause, const SiteKey& key, const Traces& traces, const E
     if (finding.stacks.size() < Finding::kMostStacks) finding.stacks.push_back({trace->stack, std::max(gain, 1.0)});
     finding.bytes += static_cast<int64_t>(trace->held);
     finding.is_in_arena = finding.is_in_arena || trace->is_arena;
+  }
+  const Points survivors = evidence.Survivors(traces);
+  for (size_t i = 0; i < survivors.size() && survivors.back().y > 0; ++i) {
+    const Look& look = evidence.looks()[i];
+    finding.cohorts.push_back(
+        {look.seconds, look.round, std::max(survivors[i].y - (i > 0 ? survivors[i - 1].y : 0), 0.0)});
   }
   if (!finding.stacks.empty()) finding.stack = finding.stacks[0].stack;
   return finding;
@@ -43,11 +67,8 @@ Finding LeakAt(const SiteTrend& site, const Evidence& evidence) {
     finding.evidence = "More and more of a library's arenas are in use.";
   } else if (finding.block_bytes) {
     finding.blocks = site.trend.rate / *finding.block_bytes;
-    const std::string count = FormatCount(*finding.blocks);
     finding.evidence =
-        StrCat(count, " more ", std::string(FactsOf(cause).piece), count == "1" ? "" : "s", " of about ",
-               FormatBytes(*finding.block_bytes), " each ",
-               evidence.span().axis == WorkingSpan::kSeconds ? "second" : evidence.books().epoch_unit, ".");
+        PaceSentence(finding, evidence.span().axis == WorkingSpan::kSeconds ? "" : evidence.books().epoch_unit);
   } else {
     finding.evidence = "The number of blocks stays the same: they get larger, or are being filled for the first time.";
   }
@@ -76,6 +97,15 @@ Finding StepOrPlateauAt(const SiteTrend& site, const Evidence& evidence) {
   Finding finding = FindingAt(is_plateau ? Cause::kPlateau : Cause::kStep, site.key, site.traces, evidence);
   finding.bytes = static_cast<int64_t>(site.trend.rise);
   const Look& look = evidence.LookAt(site.trend.at);
+  // The stacks that rose then may have handed it on since.
+  finding.stacks.clear();
+  for (const Trace* trace : site.traces) {
+    const double gain = trace->resident[&look - evidence.looks().data()] - trace->resident[0];
+    if (gain > 0) finding.stacks.push_back({trace->stack, gain});
+  }
+  std::ranges::stable_sort(finding.stacks, std::greater(), &StackGain::bytes);
+  finding.stacks.resize(std::min(finding.stacks.size(), Finding::kMostStacks));
+  if (!finding.stacks.empty()) finding.stack = finding.stacks[0].stack;
   finding.epoch = look.round;
   const std::string when =
       look.round ? StrCat("in ", evidence.books().epoch_unit, " ", *look.round) : "at " + FormatDuration(look.seconds);

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "core/diagnose/library_site.h"
 #include "core/model/units.h"
 
 namespace memcreep {
@@ -91,8 +92,11 @@ void FindPeak(const Scope& scope, Diagnosis& diagnosis) {
   const std::string when = finding.epoch      ? absl::StrCat("In ", scope.course().epoch_unit, " ", *finding.epoch)
                            : epoch != nullptr ? "At " + FormatDuration(top->seconds)
                                               : "Before the first " + scope.course().epoch_unit;
-  finding.evidence = absl::StrCat(when, top->phase.empty() ? "" : ", during " + top->phase + ",", " memory reached ",
-                                  Bytes(scope.AccountsOf(*top).total()), ", ", Bytes(rise), " above the floor.");
+  finding.is_start_up = epoch == nullptr;
+  finding.activity = top->phase.empty() ? ActivityOf(scope.books().stacks[finding.stack], scope.books()) : top->phase;
+  finding.evidence =
+      absl::StrCat(when, finding.activity.empty() ? "" : ", during " + finding.activity + ",", " memory reached ",
+                   Bytes(scope.AccountsOf(*top).total()), ", ", Bytes(rise), " above the floor.");
   if (key.site && change.block_bytes) {
     finding.block_bytes = change.block_bytes;
     finding.blocks = static_cast<double>(change.gained) / *change.block_bytes;

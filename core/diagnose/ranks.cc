@@ -1,6 +1,7 @@
 #include "core/diagnose/ranks.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/container/flat_hash_set.h"
 
@@ -33,7 +34,7 @@ Diagnosis JoinRanks(Diagnosis job, const std::vector<Rank>& ranks) {
       // One rank's growth can drown in the noise of the whole job.
       if (same == findings.end() && own.is_growing && findings.size() < 100) {
         same = findings.insert(std::ranges::find(findings, false, &Finding::is_growing), own);
-        job.verdict = Verdict::kGrowing;
+        if (std::exchange(job.verdict, Verdict::kGrowing) != Verdict::kGrowing) job.growth = rank.diagnosis.growth;
       }
       if (same != findings.end() && (same->ranks.empty() || same->ranks.back() != rank.rank)) {
         same->ranks.push_back(rank.rank);

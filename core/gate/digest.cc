@@ -28,6 +28,7 @@ Digest DigestOf(const Report& report) {
   for (const Finding& finding : report.diagnosis.findings) {
     if (!finding.is_growing) continue;
     digest.growing.push_back({{}, finding.role, finding.cause, finding.path, finding.bytes, finding.growth});
+    if (!finding.held_by.empty()) digest.growing.back().holder = finding.held_by[0];
     if (finding.site) digest.growing.back().site = WithOwnLineOnly(report.frames[*finding.site]);
   }
   if (!report.peak) return digest;

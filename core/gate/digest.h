@@ -12,6 +12,7 @@ struct DigestEntry {
   std::string path;
   int64_t bytes = 0;
   Growth growth;
+  std::optional<Holder> holder;  // Of growth: its kind, path and certainty.
 };
 
 struct Digest {

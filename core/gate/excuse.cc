@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/diagnose/diagnose.h"
+#include "core/diagnose/held_by.h"
 #include "core/gate/suppressions.h"
 
 namespace memcreep {
@@ -28,6 +29,7 @@ class StackMatcher {
       }
       first = std::min(first, known->second);
     }
+    first = std::min(first, FirstForHolders(owner.first));
     return first < patterns_.size() ? std::optional(first) : std::nullopt;
   }
 
@@ -35,6 +37,21 @@ class StackMatcher {
   size_t FirstFor(std::string_view text) const {
     return std::ranges::find_if(patterns_, [&](const std::string& pattern) { return PatternMatches(pattern, text); }) -
            patterns_.begin();
+  }
+
+  // Only if the named ones hold nearly all of it, so that another holder of the same stack's blocks is not hidden.
+  size_t FirstForHolders(StackIndex stack) const {
+    size_t first = patterns_.size();
+    double named = 0;
+    for (const Holder& holder : HoldersOf(std::array{StackGain{stack, 1}}, report_)) {
+      const auto pattern =
+          std::ranges::find_if(patterns_, [&](const std::string& p) { return NamesHolder(p, holder.path); });
+      if (pattern == patterns_.end() || (holder.kind != HolderKind::kPython && holder.kind != HolderKind::kGarbage))
+        continue;
+      named += holder.share;
+      first = std::min<size_t>(first, pattern - patterns_.begin());
+    }
+    return named >= 0.9 ? first : patterns_.size();
   }
 
   const std::vector<std::string>& patterns_;

@@ -57,4 +57,17 @@ bool PatternMatches(std::string_view pattern, std::string_view text) {
   }
 }
 
+bool NamesHolder(std::string_view pattern, std::string_view path) {
+  const std::string whole =
+      absl::StrCat(pattern.starts_with('^') ? "" : "^", std::string(pattern), pattern.ends_with('$') ? "" : "$");
+  const size_t colon = path.rfind(": ");
+  if (pattern.find(": ") != std::string_view::npos) return PatternMatches(whole, path);
+  for (path.remove_prefix(colon != std::string_view::npos ? colon + 2 : 0); !PatternMatches(whole, path);) {
+    const size_t dot = path.find('.');
+    if (dot == std::string_view::npos || pattern.starts_with('^')) return false;
+    path.remove_prefix(dot + 1);
+  }
+  return true;
+}
+
 }  // namespace memcreep

@@ -19,4 +19,8 @@ absl::StatusOr<std::vector<std::string>> ParseSuppressions(std::string_view text
 // trailing `$` for its end.
 bool PatternMatches(std::string_view pattern, std::string_view text);
 
+// Whether the pattern is the whole of a holder's path, or of its last names: `outputs` or `callbacks[*].outputs` for
+// "train.py main(): trainer.callbacks[2].outputs". A pattern that was meant for a file must not match its variables.
+bool NamesHolder(std::string_view pattern, std::string_view path);
+
 }  // namespace memcreep

@@ -31,6 +31,13 @@ struct StackGain {
   double bytes;
 };
 
+// What was born up to a floor, since the one before, and is still alive at the end.
+struct Cohort {
+  double seconds;
+  std::optional<int64_t> round;
+  double bytes;
+};
+
 struct Finding {
   static constexpr size_t kMostStacks = 200;
 
@@ -52,7 +59,10 @@ struct Finding {
   std::optional<int64_t> epoch;        // Of a peak or a step, or where a plateau began.
   int processes = 0;
   std::vector<int> ranks;  // Those in which it was found, if not all.
-  std::string evidence;    // What was seen, in a sentence or two.
+  std::vector<Cohort> cohorts;
+  std::string activity;      // What the job was doing at a peak, such as "evaluation".
+  bool is_start_up = false;  // A peak before the first round.
+  std::string evidence;      // What was seen, in a sentence or two.
   std::string advice;
 };
 

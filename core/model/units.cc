@@ -33,6 +33,7 @@ std::string FormatSignedBytes(double bytes) { return (std::round(bytes) >= 0 ? "
 
 std::string FormatBytesWithError(double bytes, double error) {
   const Unit unit = UnitFor(std::max(std::abs(bytes), error));
+  if (error / unit.size <= (unit.decimals == 0 ? 0.5 : 0.05)) return FormatSignedBytes(bytes);
   return absl::StrFormat("%+.*f ± %.*f %s", unit.decimals, bytes / unit.size, unit.decimals, error / unit.size,
                          unit.name);
 }
@@ -48,7 +49,8 @@ std::string FormatDuration(double seconds) {
 }
 
 std::string FormatCount(double count) {
-  if (count >= 1e6) return absl::StrFormat("%.1f million", count / 1e6);
+  if (count >= 999'999.5) return absl::StrFormat("%.1f million", count / 1e6);
+  if (count >= 999.5) return absl::StrFormat("%d,%03d", std::lround(count) / 1000, std::lround(count) % 1000);
   const bool whole = count >= 10 || std::abs(count - std::round(count)) < 0.05;
   return absl::StrFormat("%.*f", whole ? 0 : 1, count);
 }

@@ -7,7 +7,7 @@ namespace memcreep {
 
 std::string FormatBytes(double bytes);                         // "212 MiB", "1.4 GiB"
 std::string FormatSignedBytes(double bytes);                   // "+212 MiB"
-std::string FormatBytesWithError(double bytes, double error);  // "+212 ± 6 MiB"
+std::string FormatBytesWithError(double bytes, double error);  // "+212 ± 6 MiB", or with no error that shows
 std::string FormatDuration(double seconds);                    // "45 s", "9 h"
 std::string FormatCount(double count);                         // "376", "0.4", "1.2 million"
 std::string Plural(const std::string& unit);                   // "epochs", "batches"

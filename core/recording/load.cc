@@ -232,19 +232,23 @@ absl::StatusOr<Recording> LoadRecording(std::span<const fs::path> directories) {
   return recording;
 }
 
-absl::StatusOr<fs::path> NewestRecording(const fs::path& parent) {
-  std::optional<std::pair<WallTime, fs::path>> newest;
+std::vector<fs::path> RecordingsIn(const fs::path& parent) {
+  std::multimap<WallTime, fs::path, std::greater<>> found;
   for (const std::string& name : List(parent)) {
     const std::optional<WallTime> started = TimeModified(parent / name / ledger::kJobFile);
-    if (!started || (newest && *started <= newest->first)) continue;
-    const std::vector<std::string> inside = List(parent / name);
-    if (std::ranges::any_of(inside, [](const std::string& entry) {
+    if (started && std::ranges::any_of(List(parent / name), [](const std::string& entry) {
           return entry.ends_with(kJournalSuffix) || entry.starts_with(ledger::kLedgersPrefix);
-        })) {
-      newest = {*started, (parent / name).lexically_normal()};
-    }
+        }))
+      found.emplace(*started, (parent / name).lexically_normal());
   }
-  if (newest) return newest->second;
+  std::vector<fs::path> recordings;
+  recordings.reserve(found.size());
+  for (auto& [started, path] : found) recordings.push_back(std::move(path));
+  return recordings;
+}
+
+absl::StatusOr<fs::path> NewestRecording(const fs::path& parent) {
+  if (const std::vector<fs::path> recordings = RecordingsIn(parent); !recordings.empty()) return recordings[0];
   return absl::NotFoundError("there is no recording here. Name one, or make one with `memcreep run -- COMMAND`.");
 }
 

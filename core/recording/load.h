@@ -12,7 +12,8 @@ namespace memcreep {
 // Several directories are read as the hosts of one job.
 absl::StatusOr<Recording> LoadRecording(std::span<const std::filesystem::path> directories);
 
-// The recording in `parent` that was started last.
+// The one that was started last comes first.
+std::vector<std::filesystem::path> RecordingsIn(const std::filesystem::path& parent);
 absl::StatusOr<std::filesystem::path> NewestRecording(const std::filesystem::path& parent);
 
 // Waits while a collector is finishing a job that has ended. Returns at once while the job runs.

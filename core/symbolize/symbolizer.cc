@@ -36,9 +36,11 @@ std::optional<std::string> FindModule(const SymbolRequest& request) {
 
 class Sources {
  public:
+  explicit Sources(const OwnCode& own) : own_(own) {}
+
   void Quote(const SymbolRequest& request, Location& location) {
     const CodeOrigin& origin = request.origin;
-    if (location.line() == 0 || IsInstalledCode(location.file()) || !origin.root) return;
+    if (location.line() == 0 || !own_.Has(location.file()) || !origin.root) return;
     const std::string path = *origin.root + (std::filesystem::path(origin.directory) / location.file()).string();
     const std::optional<FileTimes> times = TimesOf(path);
     if (!times) return;
@@ -61,6 +63,7 @@ class Sources {
   }
 
  private:
+  const OwnCode& own_;
   absl::flat_hash_map<std::string, std::vector<std::string>> lines_;
 };
 
@@ -86,7 +89,7 @@ CodeOrigin OriginOf(const HostRecording& host, const journal::Process& process) 
 
 }  // namespace
 
-std::vector<journal::Symbol> Symbolize(std::span<const SymbolRequest> requests) {
+std::vector<journal::Symbol> Symbolize(std::span<const SymbolRequest> requests, const OwnCode& own) {
   std::vector<journal::Symbol> symbols(requests.size());
   absl::flat_hash_map<std::pair<std::string, std::string>, std::vector<size_t>> by_module;
   for (size_t i = 0; i < requests.size(); ++i) {
@@ -110,14 +113,14 @@ std::vector<journal::Symbol> Symbolize(std::span<const SymbolRequest> requests) 
     for (size_t k = 0; k < found.size(); ++k)
       symbols[indices[k]].mutable_locations()->Add(found[k].begin(), found[k].end());
   }
-  Sources sources;
+  Sources sources(own);
   for (size_t i = 0; i < requests.size(); ++i) {
     for (Location& location : *symbols[i].mutable_locations()) sources.Quote(requests[i], location);
   }
   return symbols;
 }
 
-void SymbolizeMissing(Recording& recording) {
+void SymbolizeMissing(Recording& recording, const OwnCode& own) {
   absl::flat_hash_map<uint64_t, CodeOrigin> origins;
   for (const auto& [key, host] : recording.hosts) {
     for (const auto& [id, process] : host.processes) origins[id] = OriginOf(host, process);
@@ -130,7 +133,7 @@ void SymbolizeMissing(Recording& recording) {
     requests.push_back({frame, recording.Text(frame.place()), recording.Text(frame.name()),
                         origins[origins.contains(frame.seen_in()) ? frame.seen_in() : 0]});
   }
-  for (journal::Symbol& symbol : Symbolize(requests)) {
+  for (journal::Symbol& symbol : Symbolize(requests, own)) {
     const uint64_t frame = symbol.frame();
     recording.symbols[frame] = std::move(symbol);
   }

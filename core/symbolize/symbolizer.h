@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/base/time.h"
-#include "core/recording/recording.h"
+#include "core/symbolize/own_code.h"
 
 namespace memcreep {
 
@@ -27,9 +27,9 @@ struct SymbolRequest {
 
 // Gives one Symbol for each request. A module whose build id differs is never read, and a line is quoted only from
 // the file that the job ran, as it was then.
-std::vector<journal::Symbol> Symbolize(std::span<const SymbolRequest> requests);
+std::vector<journal::Symbol> Symbolize(std::span<const SymbolRequest> requests, const OwnCode& own = {});
 
 // Resolves the frames that the collector did not get to.
-void SymbolizeMissing(Recording& recording);
+void SymbolizeMissing(Recording& recording, const OwnCode& own = {});
 
 }  // namespace memcreep

@@ -82,6 +82,12 @@ void Flags::Texts(const std::string& name, std::vector<std::string>& values, con
   Declare(name, {.kind = name.starts_with('-') ? "TEXT" : name, .help = help});
 }
 
+void Flags::Repeated(const std::string& name, const std::string& kind, std::vector<std::string>& values,
+                     const std::string& help) {
+  command_.add_option(name, values, help)->type_name(kind)->allow_extra_args(false);
+  Declare(name, {.kind = kind, .help = help});
+}
+
 void Flags::Choice(const std::string& name, const std::vector<std::string>& choices, std::string& value,
                    const std::string& help) {
   command_.add_option(name, value, help)->type_name("")->check(CLI::IsMember(choices));

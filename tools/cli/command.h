@@ -30,6 +30,8 @@ class Flags {
   void Switch(const std::string& name, bool& value, const std::string& help);
   void Text(const std::string& name, const std::string& kind, std::string& value, const std::string& help);
   void Texts(const std::string& name, std::vector<std::string>& values, const std::string& help);
+  void Repeated(const std::string& name, const std::string& kind, std::vector<std::string>& values,
+                const std::string& help);
   void Choice(const std::string& name, const std::vector<std::string>& choices, std::string& value,
               const std::string& help);
   void Count(const std::string& name, std::optional<int64_t>& value, const std::string& help);  // 1 or more.

@@ -23,6 +23,7 @@ struct CheckOptions {
   std::optional<int64_t> max_peak;
   std::string max_growth = kNotGiven, baseline = kNotGiven, suppressions = kNotGiven;
   std::string junit, markdown;
+  Question question;
 };
 
 absl::StatusOr<Rules> ReadRules(const CheckOptions& options) {
@@ -64,12 +65,13 @@ int ClearOutputs(const CheckOptions& options) {
 }
 
 absl::StatusOr<Report> ReportToCheck(CheckOptions options) {
-  if (options.launch.command.empty()) return OpenReport({options.directories.begin(), options.directories.end()});
+  if (options.launch.command.empty())
+    return OpenReport({options.directories.begin(), options.directories.end()}, options.question);
   if (!options.launch.sample_bytes && ledger::Variable("MEMCREEP_SAMPLE_BYTES").empty()) {
     options.launch.sample_bytes = kCheckSampleBytes;
   }
   const absl::StatusOr<Launched> launched = LaunchJob(options.launch);
-  return launched.ok() ? OpenReport({launched->recording}) : launched.status();
+  return launched.ok() ? OpenReport({launched->recording}, options.question) : launched.status();
 }
 
 // Other steps' summaries are in the file already. Failing to add to it does not change the result.
@@ -112,6 +114,8 @@ Action DefineCheck(Flags& flags) {
   flags.Text("--baseline", "FILE", options->baseline,
              "A JSON report of an earlier run. Fail on a new or faster-growing site, or a higher peak");
   flags.Text("--suppressions", "FILE", options->suppressions, "Known leaks, one leak:PATTERN a line");
+  flags.Repeated("--own", "PATH_OR_PACKAGE", options->question.own,
+                 "Count this installed code as your own. May be repeated");
   flags.Text("--junit", "FILE", options->junit, "Write the result as JUnit XML");
   flags.Text("--markdown", "FILE", options->markdown,
              "Write the result as Markdown. It is also added to $GITHUB_STEP_SUMMARY");

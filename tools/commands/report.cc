@@ -70,6 +70,8 @@ Action DefineReport(Flags& flags) {
   flags.Text("-o,--output", "FILE", options->output, "Write to this file instead of stdout");
   flags.Size("--limit", options->question.limit_bytes, "Would it fit in this much?");
   flags.Count("--epochs", options->question.epochs, "How much would this many epochs need?");
+  flags.Repeated("--own", "PATH_OR_PACKAGE", options->question.own,
+                 "Count this installed code as your own. May be repeated");
   flags.Text("--sites", "WHEN", options->when,
              "List the top sites instead: for an epoch (7), a range (3-9), 'peak' or 'all'");
   flags.Count("--top", options->top, "How many sites to list (default: 10)");

@@ -1,8 +1,10 @@
 #include "tools/doctor/machine.h"
 
 #include <gnu/libc-version.h>
+#include <linux/capability.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 #include "absl/strings/str_cat.h"
 #include "core/base/system.h"
@@ -10,6 +12,7 @@
 #include "core/kernel/limits.h"
 #include "core/kernel/process_table.h"
 #include "core/ledger/directory.h"
+#include "core/ledger/handover.h"
 #include "core/ledger/layout.h"
 #include "core/model/units.h"
 
@@ -66,6 +69,29 @@ Remark ExaminePages() {
             "/proc/PID/pagemap cannot be read, so untouched blocks and copied pages are blamed only roughly."};
   }
   return {kSeen, "pages", "The kernel tells which pages are resident, shared and copied."};
+}
+
+Remark ExamineHolders() {
+  const std::string_view setting = ledger::Variable("MEMCREEP_HOLDERS");
+  if (!setting.empty() && setting != "auto")
+    return {kFact, "holders", "MEMCREEP_HOLDERS is set, so the job's heap is never read, and no variable is named."};
+  const uint64_t scope = proc::Field(ReadFile(ledger::kPtraceScope).value_or(""), "").value_or(0);
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, 2> rights{};
+  syscall(SYS_capget, &header, rights.data());
+  const bool may_trace = (rights[0].effective >> CAP_SYS_PTRACE & 1) != 0;
+  if (scope > 2 || (scope == 2 && !may_trace)) {
+    return {kPartly, "holders",
+            absl::StrCat("kernel.yama.ptrace_scope is ", scope,
+                         ", so no process may read the job's memory, and no variable is named. All else works.")};
+  }
+  if (!OpenAt(AT_FDCWD, "/proc/self/mem"))
+    return {kPartly, "holders", "/proc/PID/mem cannot be opened, so no variable is named. All else works."};
+  return {
+      kSeen, "holders",
+      scope == 1 && !may_trace
+          ? "Under Yama's ptrace_scope 1, a Python process hands memcreep a read-only view of its memory when asked."
+          : "A Python job's memory can be read, unless it makes itself not dumpable or changes its user."};
 }
 
 void ExamineLimits(Remarks& remarks) {
@@ -129,7 +155,8 @@ Remarks ExamineMachine() {
   uname(&system);
   Remarks remarks = {{kFact, "system", absl::StrCat("Linux ", system.release, ", glibc ", gnu_get_libc_version(), ".")},
                      ExamineProcesses(),
-                     ExaminePages()};
+                     ExaminePages(),
+                     ExamineHolders()};
   ExamineLimits(remarks);
   ExamineUlimits(remarks);
   ExamineLaunch(remarks);

@@ -115,6 +115,12 @@ Digest DigestIn(const Parsed& json) {
     entry.cause = ByName(finding, "cause", kCauses.back().id);
     entry.path = Nullable<std::string>(finding, "path").value_or("");
     entry.growth = GrowthIn(finding);
+    if (finding.contains("held_by") && !Entries(finding, "held_by").empty()) {
+      const Parsed& holder = finding.at("held_by").at(0);
+      entry.holder = {.kind = ByName(holder, "kind", HolderKind::kLost),
+                      .path = Nullable<std::string>(holder, "path").value_or("").substr(0, 4096),
+                      .is_certain = holder.value("certain", false)};
+    }
     if (!entry.growth.bytes_per_second) throw std::invalid_argument("a growing finding has no rate");
   }
   const Parsed& peak = json.at("peak");

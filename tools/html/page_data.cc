@@ -3,8 +3,11 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "absl/strings/ascii.h"
 #include "core/views/lot_history.h"
 #include "core/views/process_rows.h"
+#include "tools/render/card.h"
+#include "tools/render/headline.h"
 #include "tools/render/json.h"
 #include "tools/render/phrases.h"
 #include "tools/render/tables.h"
@@ -69,11 +72,39 @@ class PageFrames {
   Json frames_ = Json::array();
 };
 
-Json PageFinding(const Finding& finding, const std::string& unit, PageFrames& frames) {
-  return {{"amount", AmountPhrase(finding, unit)}, {"cause", CausePhrase(finding)},
-          {"kind", Name(finding.cause)},           {"growing", finding.is_growing},
-          {"site", frames.Number(finding.site)},   {"evidence", Printable(finding.evidence)},
-          {"advice", Printable(finding.advice)}};
+Json PageHolder(const Holder& holder) {
+  const bool has_steps = holder.kind == HolderKind::kPython && holder.path.ends_with(holder.expression);
+  const std::string phrase = HolderPhrase(holder);
+  return {{"start", Clipped(phrase.substr(0, phrase.size() - (has_steps ? holder.expression.size() : 0)))},
+          {"expression", has_steps ? Clipped(holder.expression) : ""},
+          {"container", Clipped(ContainerPhrase(holder))},
+          {"share", holder.share}};
+}
+
+Json PageFinding(const Entry& entry, const Report& report, PageFrames& frames) {
+  const Finding& finding = entry.lead();
+  const Card card = CardOf(entry, report);
+  const auto through = std::ranges::find(card.lines, "through", &Card::Line::label);
+  Json sites = Json::array();
+  for (const Finding* each : entry.findings) {
+    const Json site = frames.Number(each->site);
+    if (each->site && std::ranges::count(sites, site) == 0) sites.push_back(site);
+  }
+  return {{"amount", card.amount},
+          {"title", Clipped(card.title)},
+          {"cause", card.aside},
+          {"kind", Name(finding.cause)},
+          {"growing", finding.is_growing},
+          {"sites", sites},
+          {"through", through != card.lines.end() ? Clipped(through->place) : ""},
+          {"holders", ArrayOf(finding.held_by, PageHolder)},
+          {"cohorts",
+           ArrayOf(finding.cohorts,
+                   [](const Cohort& cohort) {
+                     return Json{ToMilliseconds(cohort.seconds), Nullable(cohort.round), std::llround(cohort.bytes)};
+                   })},
+          {"evidence", Printable(card.evidence)},
+          {"advice", Printable(card.advice)}};
 }
 
 // Its steps are pairs: how many checkpoints on, and the change.
@@ -189,6 +220,7 @@ Json PageKill(const Report& report) {
 
 std::string PageData(const Report& report) {
   PageFrames frames(report);
+  const Headline headline = HeadlineOf(report);
   Json data = {{"command", Clipped(report.command)},
                {"started", report.started_unix_ns / 1'000'000},
                {"seconds", ToMilliseconds(report.seconds)},
@@ -196,10 +228,11 @@ std::string PageData(const Report& report) {
                {"unit", report.unit()},
                {"running", report.ending.kind == EndingKind::kRunning},
                {"verdict", Name(report.diagnosis.verdict)},
-               {"headline", VerdictPhrase(report)},
-               {"outlook", ArrayOf(OutlookSentences(report), Printable)},
-               {"findings", ArrayOf(report.diagnosis.findings,
-                                    [&](const Finding& f) { return PageFinding(f, report.unit(), frames); })},
+               {"word", absl::AsciiStrToLower(headline.word)},
+               {"mood", std::array{"bad", "good", "unsure"}[headline.mood]},
+               {"headline", Printable(headline.phrase)},
+               {"outlook", ArrayOf(headline.sentences, Printable)},
+               {"findings", ArrayOf(EntriesOf(report), [&](const Entry& e) { return PageFinding(e, report, frames); })},
                {"notices", ArrayOf(report.AllNotices(), Printable)},
                {"accounts", ArrayOf(kAccounts, [](const AccountFacts& account) { return account.name; })},
                {"besideTotal", ArrayOf(kAccounts, [](const AccountFacts& account) { return !IsInTotal(account.id); })},

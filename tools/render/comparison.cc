@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "core/model/units.h"
+#include "tools/render/card.h"
 #include "tools/render/json.h"
 #include "tools/render/markdown.h"
 #include "tools/render/phrases.h"
@@ -64,6 +65,12 @@ Table GrowingSitesTable(const Comparison& comparison) {
     table.rows.push_back(WithPlace({ChangeWord(site.change, "faster", "slower"), rate(site.before, comparison.before),
                                     rate(site.now, comparison.now), std::string(Name(site.latest().cause))},
                                    site, comparison));
+    const std::optional<Holder>& holder = site.latest().holder;
+    if (!holder || holder->kind == HolderKind::kUnreached) continue;
+    table.rows.back().push_back(Printable(HolderPhrase(*holder)));
+    if (table.rows[0].size() == table.rows.back().size()) continue;
+    table.rows[0].emplace_back("held by");
+    table.alignment += 'l';
   }
   return table;
 }
@@ -116,6 +123,7 @@ Json EntryJson(const std::optional<DigestEntry>& entry, bool is_growing) {
         {"file", site->file}, {"line", site->line}, {"function", site->function}, {"source", CodeAt(*entry)}};
   }
   if (is_growing) json["cause"] = Name(entry->cause);
+  if (is_growing) json["held_by"] = entry->holder && !entry->holder->path.empty() ? Json(entry->holder->path) : Json();
   if (is_growing) json.update(RatesJson(entry->growth));
   return json;
 }

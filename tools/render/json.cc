@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "core/views/largest_sites.h"
+#include "tools/render/headline.h"
 
 namespace memcreep {
 namespace {
@@ -194,6 +195,7 @@ Json ReportToJson(const Report& report) {
   const Converter convert(report);
   Json json = {{"schema", kSchema}};
   json.update(convert.DiagnosisOf(report.diagnosis, true));
+  json["headline"] = HeadlineOf(report).word;
   json["epoch_source"] = Name(report.epoch_source);
   json["epoch_unit"] = report.epoch_source == EpochSource::kTime ? Json() : Json(report.epoch_unit);
   json["ending"] = convert.EndingOf(report.ending);

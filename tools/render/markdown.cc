@@ -2,7 +2,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "tools/render/phrases.h"
+#include "tools/render/headline.h"
 #include "tools/render/terminal.h"
 
 namespace memcreep {
@@ -66,17 +66,16 @@ std::string MarkdownTable(const Table& table) {
   return table.note.empty() ? text : absl::StrCat(text, "\n", MarkdownText(table.note), "\n");
 }
 
-std::string MarkdownFinding(int number, const Finding& finding, const Report& report) {
-  std::string text =
-      absl::StrCat("\n### ", number, ". ", AmountPhrase(finding, report.unit()), ": ", CausePhrase(finding), "\n\n");
-  if (finding.site) {
-    const Frame& site = report.frames[*finding.site];
-    StrAppend(&text, "At ", MarkdownText(PlacePhrase(site, report)), "\n\n");
-    const std::string source(absl::StripAsciiWhitespace(std::string(site.source_line())));
-    // An indented block has no fence that the line could close.
-    if (!source.empty()) StrAppend(&text, "    ", Printable(source), "\n\n");
+std::string MarkdownCard(int number, const Card& card) {
+  std::string text = absl::StrCat("\n### ", number, ". ", MarkdownText(card.amount + ": " + card.title), "\n\n",
+                                  MarkdownText(card.aside), "\n\n");
+  // An indented block has no fence that the job's text could close.
+  for (const auto& [label, place, detail] : card.lines) {
+    StrAppend(&text, "    ", label.empty() ? "       " : label, "   ", Printable(place), detail.empty() ? "" : "      ",
+              Printable(detail), "\n");
   }
-  return absl::StrCat(text, MarkdownText(finding.evidence + " " + finding.advice), "\n");
+  return absl::StrCat(text, card.lines.empty() ? "" : "\n",
+                      MarkdownText(card.evidence.empty() ? card.advice : card.evidence + " " + card.advice), "\n");
 }
 
 std::string MarkdownNotices(const Report& report) {
@@ -86,11 +85,12 @@ std::string MarkdownNotices(const Report& report) {
 }
 
 std::string RenderMarkdown(const Report& report) {
-  std::string text = absl::StrCat("## memcreep: ", std::string(Name(report.diagnosis.verdict)),
-                                  "\n\nMemory: ", MarkdownText(VerdictPhrase(report)), ".\n");
-  for (const std::string& sentence : OutlookSentences(report)) StrAppend(&text, "\n", MarkdownText(sentence), "\n");
+  const Headline headline = HeadlineOf(report);
+  std::string text = absl::StrCat("## memcreep: ", absl::AsciiStrToLower(headline.word), "\n\n**", headline.word, "** ",
+                                  MarkdownText(headline.phrase), ".\n");
+  for (const std::string& sentence : headline.sentences) StrAppend(&text, "\n", MarkdownText(sentence), "\n");
   int number = 0;
-  for (const Finding& finding : report.diagnosis.findings) text += MarkdownFinding(++number, finding, report);
+  for (const Entry& entry : EntriesOf(report)) text += MarkdownCard(++number, CardOf(entry, report));
   for (const Table& table : ReportTables(report)) StrAppend(&text, "\n### ", table.title, "\n\n", MarkdownTable(table));
   return text + MarkdownNotices(report);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/model/report.h"
+#include "tools/render/card.h"
 #include "tools/render/tables.h"
 
 namespace memcreep {
@@ -12,7 +13,7 @@ std::string RenderMarkdown(const Report& report);
 std::string MarkdownText(std::string_view text);
 
 std::string MarkdownTable(const Table& table);
-std::string MarkdownFinding(int number, const Finding& finding, const Report& report);
+std::string MarkdownCard(int number, const Card& card);
 std::string MarkdownNotices(const Report& report);
 
 }  // namespace memcreep

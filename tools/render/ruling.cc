@@ -27,19 +27,23 @@ std::vector<size_t> AllCulprits(const Ruling& ruling) {
   return {culprits.begin(), culprits.end()};
 }
 
+// Those that have one of the findings.
+std::vector<Card> CulpritCards(const std::vector<size_t>& culprits, const Report& report) {
+  std::vector<Card> cards;
+  for (Entry entry : EntriesOf(report)) {
+    const auto is_innocent = [&](const Finding* finding) {
+      return std::ranges::count(culprits, finding - report.diagnosis.findings.data()) == 0;
+    };
+    // The culprits' lines come first.
+    if (std::ranges::stable_partition(entry.findings, std::not_fn(is_innocent)).size() < entry.findings.size())
+      cards.push_back(CardOf(entry, report));
+  }
+  return cards;
+}
+
 std::string CulpritsText(const std::vector<size_t>& culprits, const Report& report, Style style) {
   std::string text;
-  for (const size_t index : culprits) {
-    const Finding& finding = report.diagnosis.findings[index];
-    StrAppend(&text, "\n", style.Bold(AmountPhrase(finding, report.unit())), "   ", CausePhrase(finding), "\n");
-    if (finding.site) {
-      const Frame& site = report.frames[*finding.site];
-      const std::string source(absl::StripAsciiWhitespace(std::string(site.source_line())));
-      StrAppend(&text, "   ", style.Cyan(Printable(PlacePhrase(site, report))), source.empty() ? "" : "     ",
-                Printable(source), "\n");
-    }
-    text += WrapText(Printable(finding.evidence + " " + finding.advice), "   ");
-  }
+  for (const Card& card : CulpritCards(culprits, report)) text += "\n" + CardText(0, card, style);
   return text;
 }
 
@@ -103,8 +107,7 @@ std::string RenderRulingMarkdown(const Ruling& ruling) {
       StrCat("## memcreep check: ", OutcomeWord(ruling.outcome),
              "\n\nJob: ", MarkdownText(report.command.substr(0, 200)), "\n\n", MarkdownTable(CriteriaTable(ruling)));
   int number = 0;
-  for (const size_t index : AllCulprits(ruling))
-    text += MarkdownFinding(++number, report.diagnosis.findings[index], report);
+  for (const Card& card : CulpritCards(AllCulprits(ruling), report)) text += MarkdownCard(++number, card);
   for (const Table& table : SupportingTables(ruling))
     StrAppend(&text, "\n### ", table.title, "\n\n", MarkdownTable(table));
   return text + MarkdownNotices(report);

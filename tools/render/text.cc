@@ -1,8 +1,9 @@
 #include "tools/render/text.h"
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "core/symbolize/code_origin.h"
+#include "tools/render/card.h"
+#include "tools/render/headline.h"
 #include "tools/render/phrases.h"
 #include "tools/render/tables.h"
 
@@ -13,16 +14,15 @@ using absl::StrAppend;
 using absl::StrCat;
 
 constexpr std::string_view kIndent = "   ";
-constexpr size_t kFindingsInSummary = 4;
+constexpr ptrdiff_t kScreenLines = 25;
 
-std::string Headline(const Report& report, Style style) {
-  const Verdict verdict = report.diagnosis.verdict;
-  const std::string word = absl::AsciiStrToUpper(std::string(Name(verdict)));
-  std::string text = StrCat(verdict == Verdict::kGrowing   ? style.Red(word)
-                            : verdict == Verdict::kHealthy ? style.Green(word)
-                                                           : style.Yellow(word),
-                            "  ", VerdictPhrase(report), "\n");
-  for (const std::string& sentence : OutlookSentences(report)) text += Printable(sentence) + "\n";
+std::string HeadlineText(const Report& report, Style style) {
+  const Headline headline = HeadlineOf(report);
+  std::string text = StrCat(headline.mood == Headline::kBad    ? style.Red(headline.word)
+                            : headline.mood == Headline::kGood ? style.Green(headline.word)
+                                                               : style.Yellow(headline.word),
+                            "  ", Printable(headline.phrase), "\n");
+  for (const std::string& sentence : headline.sentences) text += Printable(sentence) + "\n";
   return text;
 }
 
@@ -47,30 +47,33 @@ std::string ShortStack(const Finding& finding, const Report& report, Style style
     std::string place = PlacePhrase(report.frames[shown[i]], report);
     if (!report.frames[shown[i]].is_python && place.size() > kLongestPlace)
       place = place.substr(0, kLongestPlace - 3) + "...";
-    StrAppend(&text, std::string(kIndent), style.Dim((i == 0 ? "stack: " : "       ") + Printable(place)), "\n");
+    StrAppend(&text, std::string(kIndent), style.Dim(Printable(place)), "\n");
   }
   return text;
 }
 
-std::string Findings(const Report& report, Style style, bool in_full) {
+ptrdiff_t CountLines(const std::string& text) { return std::ranges::count(text, '\n'); }
+
+struct FirstScreen {
   std::string text;
-  const std::vector<Finding>& findings = report.diagnosis.findings;
-  for (size_t i = 0; i < findings.size() && (in_full || i < kFindingsInSummary); ++i) {
-    const Finding& finding = findings[i];
-    StrAppend(&text, "\n", style.Bold(StrCat(i + 1, ". ", AmountPhrase(finding, report.unit()))), "   ",
-              CausePhrase(finding),
-              finding.is_growing || finding.cause == Cause::kOversubscription ? "" : " (not a leak)", "\n");
-    if (finding.site) {
-      const Frame& site = report.frames[*finding.site];
-      const std::string source(site.has_changed ? "(the file has changed since)"
-                                                : absl::StripAsciiWhitespace(std::string(site.source_line())));
-      StrAppend(&text, std::string(kIndent), style.Cyan(Printable(PlacePhrase(site, report))),
-                source.empty() ? "" : "     ", Printable(source), "\n");
-    }
-    text += WrapText(Printable(finding.evidence + " " + finding.advice), kIndent);
-    if (in_full) text += ShortStack(finding, report, style);
+  size_t entries = 0;  // How many it shows.
+};
+
+// The first entry always, and then those that matter for as long as they fit.
+FirstScreen FirstScreenOf(const Report& report, const std::vector<Entry>& entries, ptrdiff_t lines, Style style) {
+  FirstScreen screen{HeadlineText(report, style)};
+  for (const Entry& entry : entries) {
+    const std::string card = "\n" + CardText(static_cast<int>(screen.entries) + 1, CardOf(entry, report), style);
+    if (screen.entries > 0 && (entry.is_minor || CountLines(screen.text + card) > lines)) break;
+    screen.text += card;
+    ++screen.entries;
   }
-  return text;
+  if (const std::optional<Finding>& suspect = report.diagnosis.suspect; suspect && entries.empty()) {
+    Card card = CardOf(EntryOf(*suspect), report);
+    card.amount = "The suspect holds " + card.amount;
+    screen.text += "\n" + CardText(0, card, style);
+  }
+  return screen;
 }
 
 std::string Notices(const Report& report) {
@@ -82,18 +85,32 @@ std::string Notices(const Report& report) {
 }  // namespace
 
 std::string RenderText(const Report& report, Style style) {
-  std::string text = Headline(report, style) + Findings(report, style, true);
+  const std::vector<Entry> entries = EntriesOf(report);
+  auto [text, shown] = FirstScreenOf(report, entries, kScreenLines, style);
+  std::string others;
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const int number = static_cast<int>(i) + 1;
+    const std::string stack = ShortStack(entries[i].lead(), report, style);
+    if (i >= shown) {
+      StrAppend(&others, "\n", CardText(number, CardOf(entries[i], report), style));
+    } else if (!stack.empty()) {
+      StrAppend(&text, "\n", style.Bold(StrCat("Stack of finding ", number)), "\n", stack);
+    }
+  }
   for (const Table& table : ReportTables(report)) {
     StrAppend(&text, "\n", style.Bold(table.title), "\n", FormatTable(table.rows, table.alignment),
               WrapText(table.note));
   }
-  return text + Notices(report);
+  return StrCat(text, others.empty() ? "" : "\n" + style.Bold("Other findings") + "\n", others, Notices(report));
 }
 
 std::string RenderSummary(const Report& report, Style style) {
-  const bool tells_little = report.diagnosis.verdict == Verdict::kInconclusive;
-  return StrCat(Headline(report, style), Findings(report, style, false), tells_little ? "" : Notices(report),
-                "\nFull report: memcreep report ", Printable(ShellWord(report.recording)), "\n");
+  const std::vector<Entry> entries = EntriesOf(report);
+  const std::string notices = report.diagnosis.verdict == Verdict::kInconclusive ? "" : Notices(report);
+  const auto [text, shown] = FirstScreenOf(report, entries, kScreenLines - CountLines(notices) - 3, style);
+  const size_t left = entries.size() - shown;
+  return StrCat(text, notices, "\n", left > 0 ? StrCat(left, left == 1 ? " more finding. " : " more findings. ") : "",
+                "Full report: memcreep report ", Printable(ShellWord(report.recording)), "\n");
 }
 
 }  // namespace memcreep

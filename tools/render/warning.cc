@@ -1,6 +1,8 @@
 #include "tools/render/warning.h"
 
 #include "absl/strings/str_cat.h"
+#include "tools/render/card.h"
+#include "tools/render/headline.h"
 #include "tools/render/phrases.h"
 #include "tools/render/terminal.h"
 
@@ -31,10 +33,13 @@ std::optional<Warning> WarningFor(const Report& report, const std::set<std::stri
   if (knows_the_end ? forecast.fits.value_or(true) : *forecast.seconds_to_limit > kHorizonSeconds) return std::nullopt;
   const std::string place = place_of(*lead);
   const Growth& growth = lead->is_growing ? report.diagnosis.growth : lead->growth;
-  return Warning{absl::StrCat("memcreep: warning: memory grows by ", RatePhrase(growth, report.unit()),
-                              place.empty() ? "" : ", most at ", place, ". ", LimitSentence(forecast, report.unit()),
-                              " See: memcreep report ", ShellWord(report.recording)),
-                 place};
+  const bool has_holder = !lead->held_by.empty() && lead->held_by[0].kind == HolderKind::kPython;
+  const std::string held = has_holder ? ", held by " + HolderPhrase(lead->held_by[0]) : "";
+  return Warning{
+      absl::StrCat("memcreep: warning: memory grows by ", RatePhrase(growth, report.unit()),
+                   place.empty() ? "" : ", most at ", place, held, ". ", LimitSentence(forecast, report.unit()),
+                   " See: memcreep report ", ShellWord(report.recording)),
+      place};
 }
 
 }  // namespace memcreep

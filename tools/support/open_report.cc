@@ -8,8 +8,20 @@
 
 namespace memcreep {
 
+namespace {
+
+OwnCode OwnCodeOf(const Recording& recording, std::vector<std::string> named) {
+  for (std::string& name : named) {
+    if (name.find('/') != std::string::npos || name.ends_with(".py") || name.starts_with('.'))
+      name = std::filesystem::absolute(name).lexically_normal();
+  }
+  return {recording, named};
+}
+
+}  // namespace
+
 Report Analyze(const Recording& recording, const Question& question) {
-  return MakeReport(KeepBooks(recording, question.limit_bytes), question.epochs);
+  return MakeReport(KeepBooks(recording, question.limit_bytes, OwnCodeOf(recording, question.own)), question.epochs);
 }
 
 absl::StatusOr<Report> OpenReport(std::vector<std::filesystem::path> directories, const Question& question) {
@@ -32,7 +44,7 @@ absl::StatusOr<Report> ReadReport(const std::vector<std::filesystem::path>& dire
   // libdw would ask that server for debug files, and a report must not depend on the network.
   unsetenv("DEBUGINFOD_URLS");
   progress.Step("finding symbols");
-  SymbolizeMissing(*recording);
+  SymbolizeMissing(*recording, OwnCodeOf(*recording, question.own));
   progress.Step("analysing");
   return Analyze(*recording, question);
 }

@@ -10,10 +10,11 @@
 
 namespace memcreep {
 
-// "Would it fit?"
 struct Question {
+  // "Would it fit?"
   std::optional<int64_t> limit_bytes;
   std::optional<int64_t> epochs;
+  std::vector<std::string> own;  // Packages or paths that are the user's code, although they are installed.
 };
 
 Report Analyze(const Recording& recording, const Question& question = {});

@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "core/model/units.h"
 #include "core/views/process_rows.h"
 #include "core/views/top_sites.h"
+#include "tools/render/card.h"
+#include "tools/render/headline.h"
 #include "tools/render/phrases.h"
 #include "tools/render/sites.h"
 #include "tools/render/table.h"
@@ -102,6 +103,8 @@ ViewLines SiteLines(const Report& report, int height) {
     if (!finding.is_growing) continue;
     rows.push_back({AmountPhrase(finding, report.unit()), CausePhrase(finding),
                     finding.site ? Printable(PlacePhrase(report.frames[*finding.site], report)) : ""});
+    if (!finding.held_by.empty() && finding.held_by[0].kind != HolderKind::kUnreached)
+      rows.push_back({"", "held by", Printable(HolderPhrase(finding.held_by[0]))});
   }
   if (rows.size() > 1) return TableLines(rows, "rll", height);
   const Period period = WholeRun(report);
@@ -133,15 +136,13 @@ ViewLines ProcessLines(const Report& report, int height) {
 }  // namespace
 
 ViewLines LayOutView(const Report& report, int width, int height) {
-  const Verdict verdict = report.diagnosis.verdict;
+  const Headline headline = HeadlineOf(report);
   const Host* host = ViewedHost(report);
   ViewLines lines = {
       {{"memcreep  ", Tone::kBold}, {ClockPhrase(report)}, {"  q quits  " + Printable(report.command), Tone::kDim}}};
   if (host != nullptr) lines.push_back(UsageBar(report, *host, width));
-  lines.push_back({{absl::AsciiStrToUpper(std::string(Name(verdict))), verdict == Verdict::kGrowing   ? Tone::kBad
-                                                                       : verdict == Verdict::kHealthy ? Tone::kGood
-                                                                                                      : Tone::kUnsure},
-                   {"  " + VerdictPhrase(report)}});
+  lines.push_back({{headline.word, std::array{Tone::kBad, Tone::kGood, Tone::kUnsure}[headline.mood]},
+                   {"  " + Printable(headline.phrase)}});
   const std::string outlook = WrapText(LimitSentence(report.forecast, report.unit()), "", std::max(width, 20));
   for (const auto line : absl::StrSplit(outlook, '\n', absl::SkipEmpty())) lines.push_back({{std::string(line)}});
 
@@ -170,6 +171,8 @@ std::string StatusLine(const Report& report) {
   const std::vector<Finding>& findings = report.diagnosis.findings;
   if (!findings.empty() && findings[0].site)
     absl::StrAppend(&line, ", most at ", Printable(PlacePhrase(report.frames[*findings[0].site], report)));
+  if (!findings.empty() && !findings[0].held_by.empty() && findings[0].held_by[0].kind != HolderKind::kUnreached)
+    absl::StrAppend(&line, ", held by ", Printable(HolderPhrase(findings[0].held_by[0])));
   return line;
 }
 

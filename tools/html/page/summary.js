@@ -1,5 +1,5 @@
 // The verdict and the findings.
-/* global byId, make, fill, formatSeconds, sourceLines, report, choose */
+/* global byId, make, fill, formatBytes, formatSeconds, formatShare, largest, sourceLines, report, choose */
 /* exported showSummary, showSite */
 
 // Takes the reader to a line in the flame graph.
@@ -10,42 +10,84 @@ function showSite(frame, mode) {
   byId("search").focus({ preventScroll: true });
 }
 
-function findingCard(finding, isOpen) {
-  const site = report.frames[finding.site];
-  const holdsMemory = !["oversubscription", "file-cache", "fragmentation"].includes(finding.kind);
-  const link = site && make(holdsMemory ? "button" : "p", { class: "place" }, site.name);
-  if (site && holdsMemory) {
-    link.title = "Show it in the flame graph";
-    link.onclick = () => showSite(site, finding.kind === "peak" ? "peak" : "grew");
+// The way from a variable to the container, one step to a box.
+function holderPath(holder) {
+  const steps = holder.expression.split(/(?=\[|\.(?!\.|\]))(?<!\[\.*|<[^>]*)/).filter(Boolean);
+  const share = holder.share < 0.9 && `${formatShare(holder.share, 1)} of it`;
+  return make(
+    "p",
+    { class: "path" },
+    make("span", {}, holder.start),
+    steps.map((step) => make("code", {}, step)),
+    make("small", {}, [holder.container, share].filter(Boolean).join(", ")),
+  );
+}
+
+// A leak has bars all along. A buffer has them at the start, and a queue at the end.
+function survivorsChart(cohorts) {
+  const when = ([seconds, round]) => (round === null ? formatSeconds(seconds) : `${report.unit} ${round}`);
+  const top = largest(cohorts.map((cohort) => cohort[2]));
+  const bars = cohorts.map((cohort) =>
+    make("i", { style: `height: ${(100 * cohort[2]) / top}%`, title: `${when(cohort)}: ${formatBytes(cohort[2])}` }),
+  );
+  const caption = `What is still alive, by when it was made. The tallest bar is ${formatBytes(top)}.`;
+  return make(
+    "figure",
+    { class: "survivors" },
+    make("div", { role: "img", "aria-label": caption }, bars),
+    make("p", {}, make("span", {}, when(cohorts[0])), make("span", {}, when(cohorts[cohorts.length - 1]))),
+    make("figcaption", {}, caption),
+  );
+}
+
+function siteLink(site, finding) {
+  if (["oversubscription", "file-cache", "fragmentation"].includes(finding.kind)) {
+    return make("p", { class: "place" }, site.name);
   }
-  const isHarmless = !finding.growing && finding.kind !== "oversubscription";
+  const link = make("button", { class: "place", title: "Show it in the flame graph" }, site.name);
+  link.onclick = () => showSite(site, finding.kind === "peak" ? "peak" : "grew");
+  return link;
+}
+
+function findingCard(finding, isOpen) {
+  const sites = finding.sites.map((number) => report.frames[number]);
+  const row = (label, parts) => (parts.length > 0 ? [make("dt", {}, label), make("dd", {}, parts)] : []);
   const card = make(
     "details",
     { class: `card finding ${finding.growing ? "growing" : ""}` },
     make(
       "summary",
       {},
-      make("b", {}, finding.amount),
+      make("b", {}, `${finding.amount}: ${finding.title}`),
       " ",
-      finding.cause,
-      isHarmless && " (not a leak)",
-      site && make("code", {}, site.name),
+      make("small", {}, finding.cause),
+      sites[0] && make("code", {}, sites[0].name),
     ),
-    link,
-    sourceLines(site),
-    make("p", {}, finding.evidence),
+    make(
+      "dl",
+      {},
+      row("held by", finding.holders.map(holderPath)),
+      row(
+        "made at",
+        sites.map((site) => siteLink(site, finding)),
+      ),
+      row("through", finding.through ? [make("p", { class: "through" }, finding.through)] : []),
+    ),
+    sourceLines(sites[0]),
+    finding.evidence && make("p", {}, finding.evidence),
     finding.advice && make("p", { class: "cure" }, make("b", {}, "What to do "), finding.advice),
+    finding.cohorts.length > 1 && survivorsChart(finding.cohorts),
   );
   card.open = isOpen;
   return card;
 }
 
 function showSummary() {
-  document.title = `${report.verdict}: ${report.command} · memcreep`;
+  document.title = `${report.word}: ${report.command} · memcreep`;
   fill(byId("command"), report.command).title = report.command;
   const started = new Date(report.started).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
   fill(byId("when"), `${started} · ${formatSeconds(report.seconds)}`);
-  fill(byId("verdict"), report.verdict).className = report.verdict;
+  fill(byId("verdict"), report.word).className = report.mood;
   fill(byId("headline"), report.headline);
   fill(
     byId("outlook"),

@@ -5,7 +5,7 @@ Without the shim the marks do nothing, so they can stay in production code.
 
 from memcreep._command import MemcreepError
 from memcreep._marks import epochs, is_watched, mark_epoch, mark_phase, phase
-from memcreep._report import Balance, Ending, Epoch, Finding, Forecast, Frame, Growth, Rank, Report, load
+from memcreep._report import Balance, Ending, Epoch, Finding, Forecast, Frame, Growth, Holder, Rank, Report, load
 
 __all__ = [
     "Balance",
@@ -15,6 +15,7 @@ __all__ = [
     "Forecast",
     "Frame",
     "Growth",
+    "Holder",
     "MemcreepError",
     "Rank",
     "Report",

@@ -6,6 +6,7 @@ import dataclasses
 import html
 import json
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Callable, TypeVar
 
@@ -36,6 +37,16 @@ class Growth:
 
 
 @dataclass(frozen=True)
+class Holder:
+    kind: str
+    path: str | None
+    type: str | None
+    items: int | None
+    share: float
+    certain: bool
+
+
+@dataclass(frozen=True)
 class Finding:
     cause: str
     role: str
@@ -51,6 +62,8 @@ class Finding:
     advice: str
     stack: list[Frame] = field(repr=False)
     bound_bytes: int | None = None
+    held_by: list[Holder] = field(default_factory=list)
+    library_site: Frame | None = None
 
 
 @dataclass(frozen=True)
@@ -112,6 +125,7 @@ class Report:
     _arguments: list[str]
     suspect: Finding | None = None
     seconds_more: float | None = None
+    headline: str = ""
 
     def render(self, format: str = "text") -> str:
         """As `memcreep report --format` prints it. The recording is read again, so a running job is up to date."""
@@ -140,6 +154,8 @@ def _build(kind: Callable[..., _Built], values: dict[str, Any]) -> _Built:
 
 _KINDS: dict[str, type] = {
     "site": Frame,
+    "library_site": Frame,
+    "held_by": Holder,
     "stack": Frame,
     "growth": Growth,
     "findings": Finding,
@@ -163,15 +179,18 @@ def load(
     *recordings: str | os.PathLike[str],
     limit: int | str | None = None,
     epochs: int | None = None,
+    own: Iterable[str] = (),
 ) -> Report:
     """Reports on a finished, killed or running job.
 
     With no recording, takes this process's own if it is watched, else the newest one here. Several are read as the
     hosts of one job. `limit` and `epochs` ask whether it would fit, as in `load(limit="24GB", epochs=273)`.
+    `own` lists installed packages or paths to count as your own code.
     """
     if not recordings and is_watched():
         recordings = (os.environ["MEMCREEP_OUTPUT"],)
     arguments = [f"--{name}={value}" for name, value in (("limit", limit), ("epochs", epochs)) if value is not None]
+    arguments += [f"--own={name}" for name in ([own] if isinstance(own, str) else own)]
     arguments += [os.path.abspath(recording) for recording in recordings]
     values = json.loads(run_command("report", "--format=json", *arguments))
     if values["schema"] != _SCHEMA:

@@ -1,0 +1,65 @@
+#include "core/views/entries.h"
+
+#include <cmath>
+
+namespace memcreep {
+namespace {
+
+constexpr double kLeastShareShown = 0.05;
+
+bool HaveOneCure(const Finding& first, const Finding& second) {
+  if (!first.is_growing || !second.is_growing || first.role != second.role) return false;
+  // Free heap that a leak's own blocks pin goes with them.
+  if (second.cause == Cause::kFragmentation && first.site && first.site == second.site) return true;
+  if (first.held_by.empty() || second.held_by.empty()) return false;
+  const Holder &one = first.held_by[0], &other = second.held_by[0];
+  return one.kind == other.kind && one.path == other.path && !one.path.empty() &&
+         (one.kind != HolderKind::kNative || first.advice == second.advice);
+}
+
+void AddRate(Growth& sum, const Growth& more) {
+  for (const auto rate : {&Growth::bytes_per_epoch, &Growth::bytes_per_second}) {
+    if (sum.*rate && more.*rate) *(sum.*rate) += *(more.*rate);
+  }
+  for (const auto error : {&Growth::error_bytes, &Growth::error_bytes_per_second}) {
+    if (sum.*error && more.*error) sum.*error = std::hypot(*(sum.*error), *(more.*error));
+  }
+}
+
+}  // namespace
+
+Entry EntryOf(const Finding& finding) { return {{&finding}, finding.growth}; }
+
+std::vector<Entry> EntriesOf(const Report& report) {
+  std::vector<Entry> entries;
+  double all = 0;
+  for (const Finding& finding : report.diagnosis.findings) {
+    all += finding.is_growing ? finding.growth.bytes_per_second.value_or(0) : 0;
+    const auto same = std::ranges::find_if(entries, [&](const Entry& e) { return HaveOneCure(e.lead(), finding); });
+    if (same == entries.end()) {
+      entries.push_back(EntryOf(finding));
+    } else {
+      same->findings.push_back(&finding);
+      AddRate(same->growth, finding.growth);
+    }
+  }
+  // Where the findings explain little of the whole, their shares must not add up to all of it.
+  if (const double whole = report.diagnosis.growth.bytes_per_second.value_or(0); all > 0 && all < 0.6 * whole)
+    all = whole;
+  const bool is_short_of_memory = report.ending.kind == EndingKind::kOomKilled || report.forecast.fits == false;
+  for (Entry& entry : entries) {
+    const double rate = entry.growth.bytes_per_second.value_or(0);
+    if (entry.lead().is_growing && all > 0) entry.share = rate / all;
+    const bool is_unsure = entry.lead().is_growing && entry.growth.error_bytes_per_second >= 0.9 * rate;
+    entry.is_minor = &entry != entries.data() && (entry.share.value_or(1) < kLeastShareShown || is_unsure);
+    // Beside a leak, what stays level matters only if it is large.
+    if (all > 0 && !entry.lead().is_growing && report.peak)
+      entry.is_minor = entry.lead().bound_bytes.value_or(entry.lead().bytes) < report.peak->total() / 10;
+    if (entry.lead().is_start_up && all > 0 && !is_short_of_memory) entry.is_minor = true;
+  }
+  std::ranges::stable_sort(entries, std::greater(), [](const Entry& entry) { return entry.share.value_or(-1); });
+  std::ranges::stable_partition(entries, [](const Entry& entry) { return !entry.is_minor; });
+  return entries;
+}
+
+}  // namespace memcreep

@@ -1,0 +1,22 @@
+// The findings as a reader wants them: one entry for each thing to change, the costliest first.
+#pragma once
+
+#include "core/model/report.h"
+
+namespace memcreep {
+
+struct Entry {
+  std::vector<const Finding*> findings;  // Those that one holder explains. The first speaks for all.
+  Growth growth;
+  std::optional<double> share;  // Of the job's growth.
+  bool is_minor = false;        // Not worth a place on the first screen.
+
+  const Finding& lead() const { return *findings[0]; }
+};
+
+std::vector<Entry> EntriesOf(const Report& report);
+
+// With no share.
+Entry EntryOf(const Finding& finding);
+
+}  // namespace memcreep

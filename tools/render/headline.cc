@@ -1,0 +1,232 @@
+#include "tools/render/headline.h"
+
+#include <csignal>
+#include <cstring>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "core/model/units.h"
+#include "tools/render/phrases.h"
+
+namespace memcreep {
+namespace {
+
+using absl::StrCat;
+
+constexpr double kYearSeconds = 365.25 * 86400;
+
+// As the job's log has it, until that gets hard to read.
+std::string Counted(int64_t number) {
+  return number < 10'000 ? StrCat(number) : FormatCount(static_cast<double>(number));
+}
+
+std::string LimitPhrase(const Forecast& forecast) {
+  const char* whose = forecast.limit_source == "cgroup"    ? " container limit"
+                      : forecast.limit_source == "machine" ? " of the machine"
+                                                           : " limit";
+  return StrCat("the ", BytesPhrase(*forecast.limit_bytes), whose, forecast.swap_bytes > 0 ? " (with swap)" : "");
+}
+
+std::string SignalPhrase(std::optional<int> signal) {
+  return signal ? StrCat("signal ", *signal, " (", strsignal(*signal), ")") : "a signal";
+}
+
+std::string WhenPhrase(const Report& report) {
+  const Ending& ending = report.ending;
+  return StrCat(ending.epoch ? StrCat(" in ", report.unit(), " ", Counted(*ending.epoch), ",") : "", " after ",
+                FormatDuration(ending.seconds));
+}
+
+std::string VictimPhrase(const Report& report) {
+  const Process& victim = report.processes[*report.ending.victim];
+  const Group& group = report.groups[victim.group];
+  return StrCat(group.role == Role::kWorkers ? "A worker"
+                : group.is_helper            ? "A helper process"
+                                             : "The main process",
+                group.rank ? StrCat(" of rank ", *group.rank) : "", " (pid ", victim.pid, ")");
+}
+
+bool WasKilled(const Ending& ending) {
+  const bool is_over = ending.kind != EndingKind::kRunning && ending.kind != EndingKind::kUnknown && ending.status != 0;
+  return is_over && ending.victim && (!ending.confidence.empty() || ending.victim_signal.value_or(SIGKILL) == SIGKILL);
+}
+
+std::string KillPhrase(const Report& report) {
+  const Ending& ending = report.ending;
+  const std::string how = ending.confidence.empty()          ? "by " + SignalPhrase(ending.victim_signal)
+                          : ending.confidence == "confirmed" ? "out of memory"
+                                                             : "likely out of memory";
+  const bool has_limit = report.forecast.limit_bytes && report.hosts.size() == 1;
+  return StrCat(how, WhenPhrase(report), ", holding ", BytesPhrase(ending.held->total()),
+                has_limit ? " of " + LimitPhrase(report.forecast) : "");
+}
+
+std::string EndingSentence(const Report& report) {
+  const Ending& ending = report.ending;
+  const std::string when = WhenPhrase(report);
+  std::string killed;
+  if (ending.victim) {
+    const std::string who = VictimPhrase(report);
+    const std::string holding = StrCat(", with the job holding ", BytesPhrase(ending.held->total()), ".");
+    if (!ending.confidence.empty()) {
+      killed = StrCat(who, ending.confidence == "confirmed" ? " was" : " was likely", " killed for lack of memory",
+                      when, holding);
+    } else if (ending.kind == EndingKind::kUnknown) {
+      return StrCat("The recording stops", when, holding, " How the job ended is not known.");
+    } else {
+      killed = StrCat(who, " was killed by ", SignalPhrase(ending.victim_signal), when, holding);
+    }
+  }
+  std::string job;
+  if (ending.kind == EndingKind::kRunning) {
+    job = "The job is still running.";
+  } else if (ending.status.value_or(0) != 0) {
+    job = StrCat("The job exited with status ", *ending.status, killed.empty() ? when : "", ".");
+  } else if (killed.empty() && ending.kind == EndingKind::kSignalled) {
+    job = StrCat("The job was killed by ", SignalPhrase(ending.signal), when, ".");
+  }
+  return StrCat(killed, killed.empty() || job.empty() ? "" : " ", job);
+}
+
+std::string NeedSentence(const Report& report) {
+  const Forecast& forecast = report.forecast;
+  const bool was_asked = forecast.planned_epochs || forecast.limit_source == "option" ||
+                         report.ending.kind == EndingKind::kOomKilled || forecast.fits == false;
+  if (!forecast.needed_bytes || !was_asked) return "";
+  const std::string subject =
+      forecast.planned_epochs
+          ? StrCat("A run of ", Counted(*forecast.planned_epochs), " ",
+                   *forecast.planned_epochs == 1 ? forecast.planned_unit : Plural(forecast.planned_unit))
+          : "The run";
+  const std::string error =
+      forecast.needed_error_bytes >= std::max(kMiB, *forecast.needed_bytes / 100)
+          ? StrCat(" (", BytesPhrase(*forecast.needed_bytes + forecast.needed_error_bytes), " at most)")
+          : "";
+  const std::string fit =
+      !forecast.fits ? ""
+                     : StrCat(*forecast.fits ? ", which fits in " : ", which does not fit in ", LimitPhrase(forecast));
+  return StrCat(subject, " needs ", forecast.needed_is_lower_bound ? "at least " : "",
+                BytesPhrase(*forecast.needed_bytes), error, report.hosts.size() > 1 ? " on " + forecast.host : "", fit,
+                ".");
+}
+
+// "58.9 MiB at epoch 1, 155 MiB at epoch 13", of the part that was judged.
+std::string LevelsPhrase(const Report& report) {
+  int64_t first = 0;
+  int64_t last = 0;
+  for (const Host& host : report.hosts) {
+    if (host.spans.empty() || host.spans[0].looks.empty()) continue;
+    first += host.spans[0].looks.front().total;
+    last += host.spans[0].looks.back().total;
+  }
+  const std::vector<WorkingSpan>& spans = report.hosts[0].spans;
+  if (spans.empty() || spans[0].looks.empty()) return "";
+  const auto at = [&](int64_t bytes, const Look& look) {
+    return StrCat(BytesPhrase(bytes), " at ",
+                  look.round ? StrCat(report.epoch_unit, " ", *look.round) : FormatDuration(look.seconds));
+  };
+  return StrCat(": ", at(first, spans[0].looks.front()), ", ", at(last, spans[0].looks.back()));
+}
+
+std::string VerdictPhrase(const Report& report) {
+  switch (report.diagnosis.verdict) {
+    case Verdict::kGrowing:
+      return RatePhrase(report.diagnosis.growth, report.unit()) + LevelsPhrase(report);
+    case Verdict::kHealthy: {
+      const bool fills = std::ranges::count(report.diagnosis.findings, Cause::kFilling, &Finding::cause) != 0;
+      return (fills ? "no leak, but a buffer is filling" : "no leak") + LevelsPhrase(report);
+    }
+    default:
+      return report.why_inconclusive + (report.peak ? ". The peak was " + BytesPhrase(report.peak->total()) : "");
+  }
+}
+
+// For where the headline is about something else.
+std::string VerdictSentence(const Report& report) {
+  const char* start = std::array{"Memory grew by ", "There is ",
+                                 "Whether it leaks is not known: "}[static_cast<size_t>(report.diagnosis.verdict)];
+  const std::string phrase = VerdictPhrase(report);
+  return StrCat(start, phrase.substr(phrase.starts_with('+') ? 1 : 0), ".");
+}
+
+// A creep that is harmless in the run that was seen can still matter in a far longer one.
+std::string ForecastSentence(const Report& report) {
+  std::string sentence = LimitSentence(report.forecast, report.unit());
+  const bool has_rate = report.diagnosis.verdict == Verdict::kGrowing ||
+                        std::ranges::count(report.diagnosis.findings, Cause::kFilling, &Finding::cause) != 0;
+  constexpr std::string_view kSteady = "At this rate";
+  if (!has_rate && sentence.starts_with(kSteady))
+    sentence.replace(
+        0, kSteady.size(),
+        "If its creep of " +
+            RatePhrase({report.diagnosis.growth.bytes_per_epoch, 0, report.diagnosis.growth.bytes_per_second},
+                       report.unit()) +
+            " goes on,");
+  return sentence;
+}
+
+std::string OddRanksSentence(const Report& report) {
+  std::vector<int> odd;
+  for (const Rank& rank : report.ranks) {
+    if (rank.stands_out) odd.push_back(rank.rank);
+  }
+  if (odd.empty()) return "";
+  return StrCat("Of ", report.ranks.size(), " ranks, ", RanksPhrase(odd), odd.size() == 1 ? " differs" : " differ",
+                " from the rest.");
+}
+
+}  // namespace
+
+std::string LimitSentence(const Forecast& forecast, const std::string& unit) {
+  if (!forecast.seconds_to_limit) return "";
+  if (*forecast.seconds_to_limit <= 0) return StrCat("Its peaks have already reached ", LimitPhrase(forecast), ".");
+  if (*forecast.seconds_to_limit > kYearSeconds) {
+    return StrCat("That is too slow to matter: ", LimitPhrase(forecast), " is ",
+                  FormatDuration(*forecast.seconds_to_limit), " away.");
+  }
+  const std::string start = StrCat("At this rate the job reaches ", LimitPhrase(forecast), " in ");
+  const std::string time = "about " + FormatDuration(*forecast.seconds_to_limit);
+  if (!forecast.epoch_of_limit) {
+    return StrCat(start, time, " (", FormatDuration(*forecast.earliest_seconds), " to ",
+                  forecast.latest_seconds ? FormatDuration(*forecast.latest_seconds) : "never", ").");
+  }
+  const std::string range = forecast.earliest_epoch == forecast.latest_epoch
+                                ? ""
+                                : StrCat(" (", Counted(*forecast.earliest_epoch), " to ",
+                                         forecast.latest_epoch ? Counted(*forecast.latest_epoch) : "never", ")");
+  return StrCat(start, unit, " ", Counted(*forecast.epoch_of_limit), range, ", in ", time, ".");
+}
+
+Headline HeadlineOf(const Report& report) {
+  const Verdict verdict = report.diagnosis.verdict;
+  const Ending& ending = report.ending;
+  Headline headline{absl::AsciiStrToUpper(std::string(Name(verdict))),
+                    std::array{Headline::kBad, Headline::kGood, Headline::kUnsure}[static_cast<size_t>(verdict)],
+                    VerdictPhrase(report),
+                    {EndingSentence(report), ForecastSentence(report), NeedSentence(report)}};
+  if (WasKilled(ending)) {
+    const bool is_out_of_memory = !ending.confidence.empty();
+    headline = {"KILLED",
+                Headline::kBad,
+                KillPhrase(report),
+                {StrCat(VictimPhrase(report), " was killed",
+                        ending.status ? StrCat(", and the job exited with status ", *ending.status) : "", "."),
+                 VerdictSentence(report), is_out_of_memory ? "" : ForecastSentence(report), NeedSentence(report)}};
+  } else if (std::string need = NeedSentence(report); report.forecast.fits == false && !need.empty()) {
+    need[0] = absl::ascii_tolower(need[0]);
+    need.pop_back();
+    headline = {"WILL NOT FIT",
+                Headline::kBad,
+                need,
+                {VerdictSentence(report), EndingSentence(report), ForecastSentence(report)}};
+  }
+  if (ending.shm_was_full) {
+    headline.sentences.emplace_back(
+        "/dev/shm was full, which kills loader workers with a bus error. Enlarge it, as with docker run --shm-size.");
+  }
+  headline.sentences.push_back(OddRanksSentence(report));
+  std::erase(headline.sentences, "");
+  return headline;
+}
+
+}  // namespace memcreep
