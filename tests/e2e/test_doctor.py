@@ -108,12 +108,17 @@ def test_what_it_calls_unseen_is_what_a_run_misses(flags, source, words):
 
 
 @pytest.mark.parametrize(
-    ("flag", "words"), [("-fsanitize=address", "sanitizer"), ("-Wl,--dynamic-linker=/lib/ld-musl-x86_64.so.1", "musl")]
+    ("flag", "words"), [("-fsanitize=leak", "sanitizer"), ("-Wl,--dynamic-linker=/lib/ld-musl-x86_64.so.1", "musl")]
 )
 def test_programs_that_cannot_take_the_library(flag, words):
     mark, text = doctor(compiled(flag))["program"]
     assert mark == "unseen"
     assert words in text
+
+
+def test_address_sanitizer_is_sampled_as_its_host_shows():
+    mark, text = doctor(compiled("-fsanitize=address"))["program"]
+    assert (mark, "is sampled" in text) == ("partly", True)
 
 
 def test_a_program_that_gains_privileges():

@@ -86,7 +86,7 @@ const char* SamplingObstacle(const ElfFacts& facts) {
   if (!facts.is_x86_64) return " is not an x86-64 program, so only its total memory is seen.";
   if (facts.loader.empty()) return " is statically linked, so only its total memory is seen. Link it dynamically.";
   if (facts.loader.find("ld-musl") != std::string::npos) return " uses musl, and memcreep needs glibc.";
-  if (facts.Needs("libasan.") || facts.Needs("libtsan.") || facts.Needs("liblsan."))
+  if (facts.Needs("libtsan.") || facts.Needs("liblsan."))
     return " is built with a sanitizer, which must own malloc. Build it without.";
   if (facts.defines_malloc)
     return " has its own malloc, so its blocks are not sampled. Link the allocator dynamically.";
@@ -143,6 +143,11 @@ Remarks ExamineBinary(const std::filesystem::path& program) {
   const std::optional<ElfFacts> facts = ReadElfFacts(program);
   if (!facts) return {{kFact, "program", name + " cannot be read as a program, and has no #! line."}};
   if (const char* obstacle = SamplingObstacle(*facts)) return {{kUnseen, "program", name + obstacle}};
+  if (facts->Needs("libasan.")) {
+    return {{kPartly, "program",
+             name + " is sampled, but its sanitizer holds freed blocks back, which can look like growth."},
+            ExamineSymbols(*facts)};
+  }
   return {{kSeen, "program", name + " is dynamically linked, so its allocations are sampled."}, ExamineSymbols(*facts)};
 }
 
