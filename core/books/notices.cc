@@ -14,7 +14,7 @@ namespace {
 constexpr std::array<std::pair<ledger::Trouble, const char*>, 10> kTroubles = {{
     {ledger::kDiskFull, "The disk was full, so some samples and stacks are missing."},
     {ledger::kRecordingLost, "The journal could not be written, so later readings are missing."},
-    {ledger::kTableFull, "A table in the ledger was full, so some samples are missing or have shortened stacks."},
+    {ledger::kTableFull, "One of memcreep's tables was full, so some samples are missing or have shortened stacks."},
     {ledger::kPeriodRaised,
      "So many samples were live that later ones were taken more sparsely. Use a larger --sample-bytes."},
     {ledger::kUnknownPython,
@@ -26,7 +26,7 @@ constexpr std::array<std::pair<ledger::Trouble, const char*>, 10> kTroubles = {{
      "sampled. Put libmemcreep.so first."},
     {ledger::kNoCollector,
      "The collector was missing or stopped for part of the run. Floors from that time are the process's own figures, "
-     "without its workers and without a page walk."},
+     "without its workers and without a detailed reading."},
     {ledger::kSandboxed,
      "A process installed a seccomp filter that forbids the shim's system calls, so its samples end there."},
     {ledger::kMarksThinned, "Epochs came so fast that only some were recorded."},
@@ -129,7 +129,8 @@ Notices NoticesOf(const Story& story, const Course& course) {
   if (host.finished_ns == 0 && !host.running) {
     notices.is_partial = true;
     notices.AddOnce(
-        "The collector did not see the job end. The report rests on its last ticks and on any ledgers left behind.");
+        "The collector did not see the job end. The report rests on its last readings and on what the job left "
+        "behind.");
   }
   AddGaps(story, notices);
   AddThrottling(host, notices);
@@ -167,7 +168,8 @@ Notices NoticesOf(const Story& story, const Course& course) {
       std::ranges::count_if(course.epochs, [](const Epoch& e) { return e.floor && !e.floor->is_measured; });
   if (estimated > 0 && course.epoch_unit == "epoch" && (troubles & ledger::kNoCollector) == 0) {
     notices.AddOnce(
-        "Some floors had no page walk, to keep the overhead down. Their accounts are carried forward from the last "
+        "Some floors had no detailed reading, to keep the overhead down. Their accounts are carried forward from the "
+        "last "
         "one.");
   }
   return notices;

@@ -19,7 +19,7 @@ std::string Reason(const Books& books, const Diagnosis& diagnosis) {
     case Doubt::kBlind:
       return "part of the job's memory could not be read from /proc";
     case Doubt::kLacksWalks:
-      return "workers were still copying pages, and too few floors had a page walk";
+      return "workers were still copying pages, and too few floors had a detailed reading";
     case Doubt::kKilled:
       return "memory had risen when the job was killed, though not steadily";
     case Doubt::kTooUneven: {

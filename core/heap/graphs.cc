@@ -95,12 +95,15 @@ void Graphs::ClaimPossessions(uint64_t block, uint64_t bytes, NodeIndex tensor, 
 std::optional<uint64_t> Graphs::Elements(uint64_t tensor) {
   constexpr uint64_t kInlineRank = 5;
   const uint64_t implementation = FirstPart(tensor, kWrapperWords, TorchPart::kTensor);
-  for (uint64_t field = implementation; implementation != 0 && field < implementation + 16 * kWord; field += kWord) {
-    const uint64_t rank = memory_.Word(field);
-    if (rank == 0 || rank > kInlineRank) continue;
-    uint64_t count = 1;
-    for (uint64_t i = 1; i <= rank; ++i) count *= memory_.Word(field + i * kWord);
-    if (count != 0 && count == memory_.Word(field + (2 * kInlineRank + 2) * kWord)) return count;
+  // Any zero may pass for the rank of a scalar, so that is tried last.
+  for (const bool is_scalar : {false, true}) {
+    for (uint64_t field = implementation; implementation != 0 && field < implementation + 16 * kWord; field += kWord) {
+      const uint64_t rank = memory_.Word(field);
+      if ((rank == 0) != is_scalar || rank > kInlineRank) continue;
+      uint64_t count = 1;
+      for (uint64_t i = 1; i <= rank; ++i) count *= memory_.Word(field + i * kWord);
+      if (count != 0 && count == memory_.Word(field + (2 * kInlineRank + 2) * kWord)) return count;
+    }
   }
   return std::nullopt;
 }

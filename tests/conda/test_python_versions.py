@@ -1,10 +1,11 @@
-"""Python frames on every supported CPython, linked statically or to libpython. Run by tests/run-conda.sh."""
+"""Frames and holders on every supported CPython, linked statically or to libpython. Run by tests/run-conda.sh."""
 
 import os
 from pathlib import Path
 
 import pytest
 from harness import MIB, ROOT, execute, marked_line, record, script
+from holder_jobs import PLAIN_CLASSES, PLAIN_SHAPES, assert_shapes_are_named, record_shapes
 
 ENVS = Path(os.environ["MEMCREEP_ENVS"])
 VERSIONS = [f"3.{minor}" for minor in range(7, 15)]
@@ -57,11 +58,24 @@ def embedding(version):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_layout_matches_the_real_headers(version):
+@pytest.mark.parametrize(
+    ("printer", "table"),
+    [("print_layout.c", "preload/python/python_layout.h"), ("print_heap_layout.c", "core/heap/layout.h")],
+)
+def test_layout_matches_the_real_headers(version, printer, table):
     include = execute(python(version), "-c", "import sysconfig; print(sysconfig.get_path('include'))").stdout.strip()
     here = Path(__file__).parent
-    execute("gcc", "-w", "-I", include, "-I", f"{include}/internal", here / "print_layout.c", "-o", "print_layout")
-    assert execute("./print_layout").stdout in (ROOT / "preload/python/python_layout.h").read_text()
+    execute("gcc", "-w", "-I", include, "-I", f"{include}/internal", here / printer, "-o", "print_layout")
+    assert execute("./print_layout").stdout in (ROOT / table).read_text()
+
+
+@pytest.mark.parametrize(
+    ("version", "linking"), [*((version, "static") for version in VERSIONS), ("3.12", "libpython")]
+)
+def test_holders_are_named(version, linking):
+    command = python(version) if linking == "static" else embedding(version)
+    home = {"PYTHONHOME": (ENVS / f"py{version}").resolve()}
+    assert_shapes_are_named(PLAIN_SHAPES, record_shapes(PLAIN_SHAPES, PLAIN_CLASSES, python=command, env=home))
 
 
 @pytest.mark.parametrize("linking", ["static", "libpython"])

@@ -4,4 +4,4 @@ if(NOT MEMCREEP_SANITIZE MATCHES "fuzzer")
 endif()
 
 add_executable(fuzzer fuzzer.cc)
-target_link_libraries(fuzzer PRIVATE tools_gate tools_render preload_epochs -fsanitize=fuzzer)
+target_link_libraries(fuzzer PRIVATE core_heap tools_gate tools_render preload_epochs -fsanitize=fuzzer)

@@ -6,6 +6,7 @@
 #include "tests/fuzz/log_line.h"
 #include "tests/fuzz/recorded_input.h"
 #include "tests/fuzz/sample_journal.h"
+#include "tests/fuzz/torn_heap.h"
 #include "tests/fuzz/typed_input.h"
 
 namespace memcreep::fuzz {
@@ -26,6 +27,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       std::map<std::string_view, void (*)(std::string_view)>{
           {"journal", [](std::string_view bytes) { FuzzJournal(bytes, ReachOf(bytes)); }},
           {"ledger", [](std::string_view bytes) { FuzzLedger(bytes, ReachOf(bytes)); }},
+          {"heap", FuzzHeap},
           {"log-line", FuzzLogLine},
           {"size", FuzzSize},
           {"baseline", FuzzBaseline},

@@ -17,7 +17,7 @@ while [[ ${1:-} == -* ]]; do
   shift 2
 done
 targets=("$@")
-((${#targets[@]} > 0)) || targets=(journal ledger log-line size suppressions baseline)
+((${#targets[@]} > 0)) || targets=(journal ledger heap log-line size suppressions baseline)
 
 tests/sanitized/build.sh fuzzer
 
@@ -26,6 +26,7 @@ first_input() {
     journal) ;; # The fuzzer makes its own.
     baseline) cat tests/fixtures/report-v1.json ;;
     ledger) printf '\5\10\0\377' ;;
+    heap) printf '\0\1\2\3\4\5' ;;
     log-line) printf "Epoch 4/10\nEpoch [1][5/993]\r\033[32mEpoch(train) [2][50/993]\n{'epoch': 5.03}\nmax_epochs=273\n" ;;
     size) echo "1.5 GiB" ;;
     suppressions) printf '# known\r\nleak:^load_*che$\nleak:load_cache\n' ;;

@@ -131,9 +131,10 @@ void ExamineLaunch(Remarks& remarks) {
 void ExamineUlimits(Remarks& remarks) {
   rlimit limit{};
   if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < ledger::kFileBytes) {
-    remarks.push_back({kUnseen, "ulimit",
-                       absl::StrCat("Files are limited to ", SizeText(limit.rlim_cur), " and a ledger may take ",
-                                    SizeText(ledger::kFileBytes), ", so no stacks are recorded. Raise `ulimit -f`.")});
+    remarks.push_back(
+        {kUnseen, "ulimit",
+         absl::StrCat("Files are limited to ", SizeText(limit.rlim_cur), " and a process's samples may take ",
+                      SizeText(ledger::kFileBytes), ", so no stacks are recorded. Raise `ulimit -f`.")});
   }
   if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_max < kDescriptorsWanted) {
     remarks.push_back(
@@ -178,7 +179,7 @@ Remark ExamineOutput(const std::filesystem::path& output) {
   struct statfs system {};
   statfs(name.c_str(), &system);
   const char* caveat = !ledger::internal::SuitsLedgers(name.c_str())
-                           ? " It is no local disk, so live ledgers go to TMPDIR."
+                           ? " It is no local disk, so live samples go to TMPDIR."
                        : system.f_type == OVERLAYFS_SUPER_MAGIC
                            ? " It goes with this container: to read it after a kill, record to a volume."
                        : system.f_type == TMPFS_MAGIC ? " It is in memory, and counts against the limit."

@@ -86,7 +86,7 @@ std::string MarkdownNotices(const Report& report) {
 
 std::string RenderMarkdown(const Report& report) {
   const Headline headline = HeadlineOf(report);
-  std::string text = absl::StrCat("## memcreep: ", absl::AsciiStrToLower(headline.word), "\n\n**", headline.word, "** ",
+  std::string text = absl::StrCat("## memcreep: ", absl::AsciiStrToLower(headline.word), "\n\n", headline.word, ": ",
                                   MarkdownText(headline.phrase), ".\n");
   for (const std::string& sentence : headline.sentences) StrAppend(&text, "\n", MarkdownText(sentence), "\n");
   int number = 0;

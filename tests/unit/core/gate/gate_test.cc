@@ -36,6 +36,14 @@ TEST_CASE("patterns match as LeakSanitizer's do") {
   CHECK_FALSE(PatternMatches("*", ""));
 }
 
+TEST_CASE("a pattern names a holder by whole names, from the end of its path") {
+  constexpr std::string_view kPath = "train.py main(): trainer.callbacks[2].outputs";
+  for (const char* pattern : {"outputs", "callbacks[*].outputs", "^trainer.*", "train.py main(): trainer.*"})
+    CHECK(NamesHolder(pattern, kPath));
+  for (const char* pattern : {"puts", "trainer", "main", "^outputs", "eval.py *: *.outputs"})
+    CHECK_FALSE(NamesHolder(pattern, kPath));
+}
+
 TEST_CASE("a wrong suppression is refused with its line") {
   const auto message = [](const std::string& text) { return std::string(ParseSuppressions(text).status().message()); };
   CHECK_THAT(message("# known\n\nload_cache\n"), Catch::StartsWith("line 3: expected leak:PATTERN"));
