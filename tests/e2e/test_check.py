@@ -128,7 +128,7 @@ def test_suppressions_excuse_their_own_stacks_only():
     assert check("known", "--suppressions", "windows", status=0) == output
     check("known", "--suppressions", "clean", "--max-growth", "1MiB", status=0)
     # The same line also leaks for another caller.
-    assert "+2.0 ± " in check("--suppressions", "clean", *job(remembered=8), env={"ALSO": 2}, status=1)
+    assert "+2.0 MiB per epoch" in check("--suppressions", "clean", *job(remembered=8), env={"ALSO": 2}, status=1)
 
 
 def test_names_stay_plain_text_in_xml_and_markdown():

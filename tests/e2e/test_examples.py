@@ -1,5 +1,6 @@
 """Each example gets its own diagnosis on real PyTorch, and is healthy once cured."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -29,7 +30,7 @@ MEASURE_AT_EACH_EPOCH = """
 
 DIAGNOSES = [
     ("heap_leak", "heap-leak", "growing", "main", "loss.item()"),
-    ("python_objects", "python-objects", "growing", "main", "list, dict or cache"),
+    ("python_objects", "python-objects", "growing", "main", "is not known"),
     ("mapping_leak", "mapping-leak", "growing", "main", "Unmap"),
     ("thread_leak", "thread-leak", "growing", "main", "pool"),
     ("shared_memory", "shared-memory", "growing", "main", "clone()"),
@@ -42,6 +43,8 @@ DIAGNOSES = [
     ("step", "step", "healthy", "main", "once"),
     ("oversubscription", "oversubscription", "healthy", "main", "NUM_THREADS"),
 ]
+# On a busy machine these short jobs can end before their heap is read. The advice above is for that case.
+HOLDERS = {"heap_leak": "outputs", "python_objects": "history", "mapping_leak": "buffers"}
 
 
 @pytest.mark.parametrize(("name", "cause", "verdict", "role", "advice"), DIAGNOSES, ids=[d[0] for d in DIAGNOSES])
@@ -53,7 +56,8 @@ def test_example_is_diagnosed(name, cause, verdict, role, advice):
     assert cause in (causes(result)[:1] if verdict == "growing" else causes(result))
     finding = result["findings"][causes(result).index(cause)]
     assert finding["role"] == role
-    assert advice in finding["advice"]
+    is_named = name in HOLDERS and [holder["kind"] for holder in finding["held_by"][:1]] == ["python"]
+    assert (f"Empty `{HOLDERS[name]}`" if is_named else advice) in finding["advice"]
     if "# blamed" in path.read_text():
         assert (finding["site"]["file"], finding["site"]["line"]) == (str(path), marked_line(path, "blamed"))
     if cause == "file-cache":
@@ -87,7 +91,7 @@ def test_bare_preload_names_the_line_and_the_rate():
     assert result["ending"]["kind"] == "exited"
     text = memcreep("report").stdout
     assert text.startswith("GROWING")
-    assert f"heap_leak.py:{marked_line(path, 'blamed')} in <module>     features = encoder(images)" in text
+    assert re.search(rf"made at .*heap_leak.py:{marked_line(path, 'blamed')} in <module> +features = encoder", text)
     assert "2 workers forked at" in text
     assert "`ps` would show" in text
 

@@ -1,6 +1,7 @@
 """The HTML report, in a real browser."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -204,7 +205,7 @@ def test_hostile_names_stay_text(page, tmp_path):
     page["#hide-library"].click()
     assert (len(page.each("img")), len(page.each("script"))) == (0, 3)
     assert MARKUP in page.driver.title
-    assert "killed by signal 9" in page["#outlook"].text
+    assert re.search(r"KILLED\s+by signal 9", page["body"].text)
     for name in (MARKUP, FORMULA, r"\x1b[2J;\x0a%DATA%<!--", "caf"):
         assert page.frames(name) >= 24 * MIB
         assert name in "".join(page.each("#findings"))

@@ -176,7 +176,7 @@ def test_a_full_table():
     (message,) = messages(done.stderr)
     assert "table" in message
     said = notices(report("recording"))
-    assert "table in the ledger was full" in said and "samples were dropped" in said
+    assert "tables was full" in said and "samples were dropped" in said
 
 
 def test_a_sandbox_is_named_in_the_report():

@@ -27,9 +27,9 @@ def test_a_silent_job_is_judged_between_its_imports_and_its_teardown():
     job = script("""
         import time, torch
         def main():
-            model, kept = torch.nn.Linear(512, 512), []
+            model, kept = torch.nn.Linear(8, 512), []
             for _ in range(150):
-                kept.append(model(torch.ones(512, 512)).detach())  # grows
+                kept.append(model(torch.ones(512, 8)).detach())  # grows
                 time.sleep(0.02)
         main()
         time.sleep(0.5)
@@ -45,10 +45,10 @@ def test_kept_losses_are_a_leak_and_not_the_fragmentation_that_they_cause():
     job = script("""
         import sys, torch
         torch.set_num_threads(1)
-        model = torch.nn.Sequential(*(layer for _ in range(24) for layer in (torch.nn.Linear(64, 64), torch.nn.Tanh())))
+        model = torch.nn.Sequential(*(layer for _ in range(24) for layer in (torch.nn.Linear(8, 8), torch.nn.Tanh())))
         history = []
         for step in range(1, 601):
-            loss = model(torch.ones(64 + step % 7 * 40, 64)).sum()  # grows
+            loss = model(torch.ones(512 + step % 7 * 320, 8)).sum()  # grows
             loss.backward()
             history.append(loss if sys.argv[1] == "tensor" else loss.item())
             if step % 40 == 0:

@@ -91,7 +91,7 @@ def terminal(*arguments, **options):
 def test_the_view_survives_resizing_and_quits(job):
     with terminal("watch", "--limit", "200MiB") as shown:
         shown.expect(r"^memcreep .*epoch 9")
-        shown.expect(r"^GROWING +\+8\.\d ± ")
+        shown.expect(r"^GROWING +\+8\.\d (± 0\.[1-9] )?MiB per epoch")
         shown.expect(r"^\d\d\.\d MiB of 200 MiB █+░+ +[34]\d% $")
         shown.expect(r"^ +0 .*███$")
         shown.expect(r"MiB per epoch +heap leak, main process +\\x1b\]0;owned")

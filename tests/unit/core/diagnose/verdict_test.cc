@@ -225,8 +225,7 @@ TEST_CASE("advice follows the library's frames, never the names in the user's co
   };
   CHECK_THAT(advice("/site-packages/matplotlib/figure.py"), Catch::Contains("plt.close"));
   CHECK_THAT(advice("/site-packages/torch/autograd/profiler.py"), Catch::Contains("profiler is on"));
-  CHECK_THAT(advice("/site-packages/other.py"),
-             Catch::StartsWith("Find what keeps") && Catch::Contains("something else may be holding it"));
+  CHECK(advice("/site-packages/other.py") == "This line makes the memory. What keeps it alive is not known.");
 }
 
 TEST_CASE("the site is the user's line, else Python's, else the first outside the allocators") {
