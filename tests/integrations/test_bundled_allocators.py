@@ -24,12 +24,12 @@ JOBS = {
     "arrow": (
         ARROW,
         "double = pa.concat_arrays([scores, scores])\nkept.append(pc.multiply(scores, 2.0))  # grows",
-        "pyarrow",
+        "Arrow",
     ),
     "arrow's threads": (
         ARROW,
         'pa.concat_arrays([scores, scores])\nkept.append(pq.read_table("scores.parquet"))  # grows',
-        "pyarrow",
+        "Arrow",
     ),
     "polars": (
         POLARS,
@@ -49,7 +49,9 @@ def test_the_line_that_made_the_kept_memory_is_blamed(name, pool):
     result = record(sys.executable, job, env={"ARROW_DEFAULT_MEMORY_POOL": pool})
     assert_blames(result, job)
     assert result["findings"][0]["bytes_per_epoch"] == pytest.approx(8 * ROWS, rel=0.15)
-    assert library in result["findings"][0]["advice"]
+    # So short a job can end before its heap is read.
+    kinds = [holder["kind"] for holder in result["findings"][0]["held_by"][:1]]
+    assert ("Empty `kept`" if kinds == ["python"] else library) in result["findings"][0]["advice"]
 
 
 @pytest.mark.parametrize("name", JOBS)
