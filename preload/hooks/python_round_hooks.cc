@@ -21,7 +21,8 @@ constinit thread_local bool is_flushing = false;
 void HearCharacters(int fd, const Characters& text) {
   HearWrite(fd, [&](auto put) {
     if (text.is_ascii) return put(text.ascii());
-    std::array<char, 128> piece;
+    // A whole bar at once: its unit comes after its number.
+    std::array<char, 1024> piece;
     for (size_t at = 0; at < text.count;) {
       size_t size = 0;
       // Beyond ASCII, a log has mostly bars and the borders of tables.

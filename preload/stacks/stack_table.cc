@@ -48,30 +48,35 @@ StackId StackTable::Graft(StackId inner, StackId outer) {
 StackId StackTable::PythonCallerOf(StackId stack, std::string_view package) const {
   bool is_inside = false;
   for (; stack != 0; stack = node(stack).parent) {
-    if (const ledger::StringId place = node(stack).place; place != 0 && !is_inside) {
-      const auto& path = file_.At<ledger::String>(ledger::kStrings, place - 1);
-      is_inside = std::string_view(reinterpret_cast<const char*>(&path + 1), path.length).find(package) !=
-                  std::string_view::npos;
-    }
+    is_inside = is_inside || PlaceHas(node(stack), package);
     if (node(stack).is_python != 0) break;
   }
   return is_inside ? stack : 0;
+}
+
+bool StackTable::PlaceHas(const ledger::Node& frame, std::string_view part) const {
+  if (frame.place == 0) return false;
+  const auto& path = file_.At<ledger::String>(ledger::kStrings, frame.place - 1);
+  return std::string_view(reinterpret_cast<const char*>(&path + 1), path.length).find(part) != std::string_view::npos;
 }
 
 // Each call of the interpreter's loop is replaced by the Python frames that it runs. The interpreter's other frames
 // are kept only inside the innermost Python frame, where they say what was allocated: elsewhere they are noise.
 size_t StackTable::Merge(std::span<const NativeFrame> native, std::span<const PythonFrame> python, Frame* merged) {
   const Module& interpreter = PythonModule();
+  // The parser and the compiler recurse deeply, and never twice alike. Their frames would fill the table.
+  constexpr size_t kMostInterpreterFrames = 10;
   size_t count = 0;
   size_t next = 0;
   size_t entry = 0;
+  size_t interpreter_frames = 0;
   for (const NativeFrame& frame : native) {
     while (entry < python.size() && !python[entry].is_entry) ++entry;
     const bool in_interpreter = interpreter.Holds(frame.address);
     if (in_interpreter && entry < python.size() &&
         (python[entry].on_stack != 0 ? python[entry].on_stack < frame.stack_end : frame.in_python_eval)) {
       for (++entry; next < entry; ++next) merged[count++] = {&python[next], 0};
-    } else if (!in_interpreter || next == 0) {
+    } else if (!in_interpreter || (next == 0 && (python.empty() || ++interpreter_frames <= kMostInterpreterFrames))) {
       merged[count++] = {nullptr, frame.address};
     }
   }
@@ -82,11 +87,20 @@ size_t StackTable::Merge(std::span<const NativeFrame> native, std::span<const Py
 
 // With no room left, `stack` is the outer part, which is the best that is known.
 bool StackTable::InternFrames(std::span<const Frame> frames, uint64_t salt, StackId& stack) {
+  // The table's last eighth is kept for the frames that name a site, and the innermost few.
+  constexpr ptrdiff_t kInnermost = 4;
+  const bool is_crowded = file_.header().used[ledger::kNodes].load(std::memory_order_relaxed) >
+                          ledger::kShapes[ledger::kNodes].capacity / 8 * 7;
+  const bool shortens = is_crowded && std::ranges::any_of(frames, &Frame::python);
+  if (shortens) file_.Note(ledger::kTableFull);
   for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+    const bool may_be_left_out = shortens && frames.rend() - frame > kInnermost;
+    if (may_be_left_out && frame->python == nullptr) continue;
     const uint64_t key = Mix(salt, frame->identity());
     const auto example = static_cast<StackId>(frames_.Find(key));
     std::optional<ledger::Node> wanted = example != 0 ? node(example) : Describe(*frame, salt);
     if (!wanted) return false;
+    if (may_be_left_out && PlaceHas(*wanted, "-packages/")) continue;
     wanted->parent = stack;
     const StackId id = InternNode(*wanted);
     if (id == 0) return false;

@@ -43,6 +43,7 @@ class StackTable {
   static size_t Merge(std::span<const NativeFrame> native, std::span<const PythonFrame> python, Frame* merged);
   bool InternFrames(std::span<const Frame> frames, uint64_t salt, ledger::StackId& stack);
   std::optional<ledger::Node> Describe(const Frame& frame, uint64_t salt);
+  bool PlaceHas(const ledger::Node& frame, std::string_view part) const;
   ledger::StackId InternNode(const ledger::Node& wanted);
   ledger::Node& node(ledger::StackId id) const { return file_.At<ledger::Node>(ledger::kNodes, id - 1); }
 

@@ -80,6 +80,16 @@ def test_a_data_file_does_not_pose_as_the_log():
     assert_rounds(record(PYTHON, job(f'print("iter", n)\n    {rows}', before=before)), range(1, 9), "iteration")
 
 
+def test_a_long_bar_beyond_ascii_keeps_its_unit():
+    job = script("""
+        import sys, time
+        for n in range(1, 21):
+            sys.stdout.write("\\b" * 100 + f"\\r{n}/20 " + "\\u2501" * 40 + " 1s 50ms/step")
+            time.sleep(0.05)
+    """)
+    assert record(PYTHON, job, env={"PYTHONUTF8": 1})["epoch_unit"] == "step"
+
+
 def test_a_bar_for_loading_is_not_the_jobs_count():
     path = script(r"""
         import sys, time

@@ -19,6 +19,7 @@ from harness import (
     environment,
     execute,
     notices,
+    record,
     report,
     script,
     training,
@@ -177,6 +178,29 @@ def test_a_full_table():
     assert "table" in message
     said = notices(report("recording"))
     assert "tables was full" in said and "samples were dropped" in said
+
+
+def test_a_leak_keeps_its_line_when_stacks_have_filled_their_table():
+    # Each turn to the left or the right is another line, so nearly every one of these stacks is new.
+    Path("site-packages").mkdir()
+    source = """
+        def descend(turns):
+            if turns == 1:
+                return b"x" * (128 << 10 | turns)
+            if turns % 2:
+                return descend(turns // 2)
+            return descend(turns // 2)
+    """
+    script(source, "site-packages/library.py")
+    before = """
+        import library, random
+        for _ in range(8000):
+            library.descend(random.getrandbits(100) | 1 << 100)
+    """
+    job = training(LEAK, before, epochs=30)
+    result = record(PYTHON, job, flags=["--sample-bytes", "64k"], env={"PYTHONPATH": "site-packages"})
+    assert_blames(result, job)
+    assert "tables was full" in notices(result)
 
 
 def test_a_sandbox_is_named_in_the_report():

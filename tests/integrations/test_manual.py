@@ -4,7 +4,7 @@ import re
 
 from manual import BLOCK, GUIDE, run_pages
 
-STORY = re.compile(r"^(?:[A-Z]{4,}(?: [A-Z]+)*\b|exit status \d)|(?:held by|made at|through) +[^\s:]+", re.MULTILINE)
+STORY = re.compile(r"\b[A-Z]{4,}(?: [A-Z]+)*\b|exit status \d|(?:held by|made at|through) +[^\s:]+")
 
 
 def story(text):
@@ -18,7 +18,5 @@ def test_the_commands_still_say_what_the_pages_show():
         page.name: story(page.read_text()) for page in pages
     }
     told = [word for block in story(pages[GUIDE]) for word in block]
-    assert [word for word in told if word.isupper() or word.startswith("exit")] == [
-        *["WILL NOT FIT", "HEALTHY", "FAILED", "exit status 1", "PASSED"]
-    ]
+    assert [word for word in told if word.isupper() or word.startswith("exit")] == ["WILL NOT FIT", "HEALTHY", "exit status 1", "FAILED", "PASSED"]
     assert "trainer.callbacks[0].features" in BLOCK.findall(pages[GUIDE])[0]
