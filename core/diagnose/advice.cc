@@ -24,7 +24,7 @@ bool Mentions(const std::string& names, const char* alternatives) {
 }
 
 struct Called {
-  std::string names;
+  std::string names, callers;
   double share;
 };
 
@@ -40,7 +40,12 @@ std::vector<Called> CalledBy(const Finding& finding, const Catalog& catalog) {
       if (frame.file.starts_with("<frozen importlib")) names.clear();
       absl::StrAppend(&names, frame.module, "\n", frame.file, ":", frame.function, "\n");
     }
-    called.push_back({std::move(names), gain.bytes / all});
+    std::string callers;
+    for (const FrameIndex index : catalog.stacks[gain.stack].frames) {
+      if (!catalog.frames[index].is_own)
+        absl::StrAppend(&callers, catalog.frames[index].file, ":", catalog.frames[index].function, "\n");
+    }
+    called.push_back({std::move(names), std::move(callers), gain.bytes / all});
   }
   return called;
 }
@@ -64,8 +69,9 @@ std::string Advise(const Finding& finding, const Catalog& catalog) {
   const std::vector<Called> called = CalledBy(finding, catalog);
   const AdviceRule& chosen = *std::ranges::find_if(AdviceRules(), [&](const AdviceRule& rule) {
     if (std::ranges::count(rule.causes, finding.cause) == 0) return false;
-    double through_library = rule.frames[0] == '\0' ? 1 : 0;
-    for (const auto& [names, share] : called) through_library += Mentions(names, rule.frames) ? share : 0;
+    double through_library = rule.frames[0] == '\0' && rule.callers[0] == '\0' ? 1 : 0;
+    for (const auto& [names, callers, share] : called)
+      through_library += Mentions(names, rule.frames) && Mentions(callers, rule.callers) ? share : 0;
     return through_library >= kLeastShareOfLibrary && Mentions(owners, rule.owners) && Mentions(items, rule.items) &&
            rule.holder.value_or(holder.kind) == holder.kind && (rule.fits == nullptr || rule.fits(finding, holder)) &&
            (holder.kind == HolderKind::kPython || !absl::StrContains(rule.advice, "$HOLDER"));

@@ -109,12 +109,13 @@ def test_the_committed_recording_opens():
     assert result["notices"] == []
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", [1, 2])
 def test_the_committed_recording_of_a_container_that_was_killed_whole_opens(version):
     execute("tar", "-xf", FIXTURE.with_name(f"killed-v{version}.tar.xz"))
     result = report("recording")
     assert (result["verdict"], result["ending"]["kind"], len(floors(result))) == ("growing", "signalled", 7)
     assert result["findings"][0]["site"]["source"].endswith("# grows")
+    assert [holder["path"] for holder in result["findings"][0]["held_by"]] == ["train.py: kept"] * (version >= 2)
     # Only the ledger that was left behind has this block, and nobody was left to quote its line.
     (last,) = [holder for holder in result["ending"]["held"]["holders"] if holder["site"]["line"] == 8]
     assert last["bytes"] > 20 * MIB and last["site"]["source"] is None

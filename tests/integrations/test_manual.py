@@ -18,5 +18,11 @@ def test_the_commands_still_say_what_the_pages_show():
         page.name: story(page.read_text()) for page in pages
     }
     told = [word for block in story(pages[GUIDE]) for word in block]
-    assert [word for word in told if word.isupper() or word.startswith("exit")] == ["WILL NOT FIT", "HEALTHY", "exit status 1", "FAILED", "PASSED"]
+    assert [word for word in told if word.isupper() or word.startswith("exit")] == [
+        "WILL NOT FIT",
+        "HEALTHY",
+        "exit status 1",
+        "FAILED",
+        "PASSED",
+    ]
     assert "trainer.callbacks[0].features" in BLOCK.findall(pages[GUIDE])[0]
