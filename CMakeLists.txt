@@ -8,6 +8,7 @@ endif()
 
 option(MEMCREEP_TESTS "Build the tests and benchmarks" OFF)
 option(MEMCREEP_WERROR "Treat warnings as errors" OFF)
+option(MEMCREEP_QUICK "Compile faster: optimise only the shim and the collector" OFF)
 set(MEMCREEP_SANITIZE "" CACHE STRING "Sanitizers for the tests, such as address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE)

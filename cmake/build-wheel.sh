@@ -54,6 +54,7 @@ CC=$host-gcc CXX=$host-g++ PKG_CONFIG_PATH=$tools/lib/pkgconfig \
   -C "cmake.define.CMAKE_PREFIX_PATH=$tools" \
   -C "cmake.define.CMAKE_EXE_LINKER_FLAGS=-static-libstdc++ -Wl,--exclude-libs,ALL" \
   -C "cmake.define.MEMCREEP_LICENSES=$tools/licenses" \
+  -C "cmake.define.MEMCREEP_QUICK=${MEMCREEP_QUICK:-OFF}" \
   -C cmake.define.MEMCREEP_PLAIN_LIBUNWIND=ON
 wheel unpack --dest "$scratch/unpacked" "$scratch"/*.whl
 use_private_names "$scratch"/unpacked/*/memcreep/_native/bin/memcreep

@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 
 cmake/install-packages.sh build test lint
 tools=build/lint-tools
-if [[ ! -x $tools/bin/mypy ]]; then
+if [[ ! -x $tools/bin/clang-tidy ]]; then
   /usr/bin/python3 -m venv "$tools"
   "$tools/bin/pip" install -q -r tests/lint-requirements.txt
 fi
@@ -22,5 +22,6 @@ files '*.py' ':!tests' | xargs -0 "$tools/bin/mypy"
 # Most of clang-tidy's time goes on the libraries' headers, so it reads each target's sources joined together.
 cmake -S . -B build/tidy -DMEMCREEP_TESTS=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=32 >/dev/null
 cmake --build build/tidy --target memcreep_generated >/dev/null
-run-clang-tidy -quiet -p build/tidy -j "$(nproc)" -header-filter "^$PWD/(preload|core|tools|tests|examples)/" \
-  '^(?!.*(_proto\.dir|\.pb\.cc|/generated/))' | sed '/^clang-tidy/d'
+"$tools/bin/run-clang-tidy.py" -clang-tidy-binary "$tools/bin/clang-tidy" -hide-progress -quiet -p build/tidy \
+  -j "$(nproc)" -header-filter "^$PWD/(preload|core|tools|tests|examples)/" \
+  '^(?!.*(_proto\.dir|\.pb\.cc|/generated/))'

@@ -46,7 +46,7 @@ Plan PlanOf(const std::vector<Boundary>& rounds, const std::string& unit, int64_
 
 Plan PlanOf(const Story& story) {
   const Boundaries& boundaries = story.boundaries;
-  const Plan steps = PlanOf(boundaries.list, boundaries.unit, boundaries.planned, story.origin_ns);
+  Plan steps = PlanOf(boundaries.list, boundaries.unit, boundaries.planned, story.origin_ns);
   Plan epochs = PlanOf(boundaries.epochs, "epoch", boundaries.planned_epochs, story.origin_ns);
   if (epochs.unit.empty() || (!epochs.seconds_each && !epochs.last_number)) return steps;
   // Within its first epoch, the job's bar says how long that will be.

@@ -6,9 +6,9 @@ namespace {
 // With more, the job's balances would repeat every stack for every rank.
 constexpr size_t kMostHostsInDetail = 8;
 
-// Joins what a host's ranks hold at the same stack.
+// Joins what the ranks hold at the same stack.
 std::vector<Share> Pooled(const std::vector<Share>& shares, const std::vector<Group>& groups) {
-  absl::flat_hash_map<std::tuple<Role, bool, StackIndex, uint32_t, Account>, size_t> places(shares.size());
+  absl::flat_hash_map<std::tuple<Role, bool, StackIndex, uint32_t, Account>, size_t> places;
   std::vector<Share> pooled;
   for (const Share& share : shares) {
     const Group& group = groups[share.group];
@@ -47,7 +47,7 @@ Course SplitLivesAtRestarts(Course course, const Roles& roles) {
 
 void RenumberGroups(Balance& balance, uint32_t first_group) {
   for (GroupBalance& group : balance.groups) group.group += first_group;
-  for (Share& share : balance.shares) share.group += first_group;
+  balance.shares.RenumberGroups(first_group);
 }
 
 void RenumberGroups(Course& course, uint32_t first_group) {
@@ -61,33 +61,40 @@ void RenumberGroups(Course& course, uint32_t first_group) {
 }
 
 Course MergeCourses(const std::vector<const Course*>& courses, const std::vector<Group>& groups) {
-  const auto add = [&](Balance& sum, const Balance& more) {
-    sum.is_measured = sum.is_measured && more.is_measured;
-    sum.has_blind_spot = sum.has_blind_spot || more.has_blind_spot;
-    sum.accounts += more.accounts;
-    sum.groups.insert(sum.groups.end(), more.groups.begin(), more.groups.end());
-    const std::vector<Share>& shares = courses.size() > kMostHostsInDetail ? Pooled(more.shares, groups) : more.shares;
-    sum.shares.insert(sum.shares.end(), shares.begin(), shares.end());
+  SharePacker packer;
+  const auto add = [&](Balance& sum, const std::vector<const Balance*>& others) {
+    std::vector<Share> shares = sum.shares.List();
+    for (const Balance* more : others) {
+      sum.is_measured = sum.is_measured && more->is_measured;
+      sum.has_blind_spot = sum.has_blind_spot || more->has_blind_spot;
+      sum.accounts += more->accounts;
+      sum.groups.insert(sum.groups.end(), more->groups.begin(), more->groups.end());
+      std::ranges::copy(more->shares.List(), std::back_inserter(shares));
+    }
+    sum.shares = packer.Pack(courses.size() > kMostHostsInDetail ? Pooled(shares, groups) : std::move(shares));
   };
   Course merged = *courses[0];
-  for (const Course* course : std::span(courses).subspan(1)) {
-    for (const auto member : {&Course::startup_peak, &Course::opening, &Course::last}) {
-      if (merged.*member && course->*member) add(*(merged.*member), *(course->*member));
+  const auto rest = std::span(courses).subspan(1);
+  for (const auto member : {&Course::startup_peak, &Course::opening, &Course::last}) {
+    std::vector<const Balance*> others;
+    for (const Course* course : rest) {
+      if (course->*member) others.push_back(&*(course->*member));
     }
-    for (Epoch& epoch : merged.epochs) {
+    if (merged.*member) add(*(merged.*member), others);
+  }
+  for (Epoch& epoch : merged.epochs) {
+    std::vector<const Balance*> peaks, floors;
+    for (const Course* course : rest) {
       const auto place = [](const Epoch& e) { return std::pair(e.stage, e.number); };
       const auto same = std::ranges::lower_bound(course->epochs, place(epoch), {}, place);
-      const bool has_it = same != course->epochs.end() && place(*same) == place(epoch);
-      if (has_it) {
-        add(epoch.peak, same->peak);
-        epoch.life += same->life;
-      }
-      if (epoch.floor && has_it && same->floor) {
-        add(*epoch.floor, *same->floor);
-      } else {
-        epoch.floor.reset();
-      }
+      if (same == course->epochs.end() || place(*same) != place(epoch)) continue;
+      epoch.life += same->life;
+      peaks.push_back(&same->peak);
+      if (same->floor) floors.push_back(&*same->floor);
     }
+    add(epoch.peak, peaks);
+    if (floors.size() < rest.size()) epoch.floor.reset();
+    if (epoch.floor) add(*epoch.floor, floors);
   }
   return merged;
 }

@@ -104,10 +104,11 @@ void Replay::ForEachSurvivors(const std::function<void(uint32_t, const journal::
   }
 }
 
-Balance Replay::Itemize(StackCatalog& catalog) const {
+Balance Replay::Itemize(StackCatalog& catalog) {
   Balance balance{.is_measured = is_measured_};
   std::map<uint32_t, GroupBalance> groups;
-  absl::flat_hash_map<std::pair<uint32_t, HoldingKey>, size_t> shares;
+  absl::flat_hash_map<std::pair<uint32_t, HoldingKey>, size_t> places;
+  std::vector<Share> shares;
   ForEachProcess([&](uint32_t index, const ProcessBooks& books, bool is_blind) {
     const Accounts accounts = books.accounts();
     balance.accounts += accounts;
@@ -120,16 +121,16 @@ Balance Replay::Itemize(StackCatalog& catalog) const {
     group.accounts += accounts;
     books.ForEachHolding([&](const HoldingKey& key, Account account, const ProcessBooks::Held& held) {
       if (held.resident == 0) return;
-      const auto [known, is_new] = shares.try_emplace({index, key}, balance.shares.size());
+      const auto [known, is_new] = places.try_emplace({index, key}, shares.size());
       if (is_new)
-        balance.shares.push_back({0, 0, catalog.Stack(key.stack), catalog.Path(key.path), index, account,
-                                  key.kind == journal::Holding::ARENA});
-      balance.shares[known->second].bytes += held.resident;
-      balance.shares[known->second].blocks += static_cast<float>(held.blocks);
+        shares.push_back({0, 0, catalog.Stack(key.stack), catalog.Path(key.path), index, account,
+                          key.kind == journal::Holding::ARENA});
+      shares[known->second].bytes += held.resident;
+      shares[known->second].blocks += static_cast<float>(held.blocks);
     });
   });
   for (const auto& [index, group] : groups) balance.groups.push_back(group);
-  balance.shares.shrink_to_fit();
+  balance.shares = packer_.Pack(std::move(shares));
   return balance;
 }
 

@@ -16,7 +16,7 @@ class Replay {
   void Apply(const journal::Reading& reading);
 
   Moment Now() const;
-  Balance Itemize(StackCatalog& catalog) const;
+  Balance Itemize(StackCatalog& catalog);
 
   // Calls `take(group, books, whether some of it could not be read)` for each process that is there.
   void ForEachProcess(const std::function<void(uint32_t, const ProcessBooks&, bool)>& take) const;
@@ -48,6 +48,7 @@ class Replay {
   const Roles& roles_;
   std::vector<Process> processes_;
   std::map<uint64_t, Live> live_;
+  SharePacker packer_;
   bool is_measured_ = false;
   std::optional<int64_t> census_ns_;
 };

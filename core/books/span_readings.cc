@@ -20,6 +20,9 @@ struct Candidate {
   double x;
 };
 
+int64_t HeightOf(const Tally& tally) { return tally.total - tally.copied + tally.live; }
+int64_t MarginOf(const Tally& tally) { return 2 * std::max(8 * kMiB, tally.total / 50); }
+
 class Chooser {
  public:
   Chooser(const Story& story, const Bookends& bookends)
@@ -70,6 +73,17 @@ class Chooser {
     return tally.is_itemized() && tally.cause != journal::Reading::DEATH;
   }
 
+  // Memory fell after `before`, and did not move from `from` until `to`.
+  bool IsOneLull(const Candidate& before, const Candidate& from, const Candidate& to) const {
+    const Tally& low = story_.tallies[from.reading];
+    const auto is_apart = [&](const Tally& tally) {
+      return tally.is_itemized() && std::abs(HeightOf(tally) - HeightOf(low)) > MarginOf(low);
+    };
+    return is_apart(story_.tallies[before.reading]) &&
+           std::ranges::none_of(std::span(story_.tallies).subspan(from.reading, to.reading - from.reading + 1),
+                                is_apart);
+  }
+
   // In each stretch the first reading with a page walk, else the first, unless another is markedly lower.
   std::vector<Candidate> Lowest(const std::vector<Candidate>& candidates,
                                 const std::function<double(double)>& stretch_of) const {
@@ -83,8 +97,8 @@ class Chooser {
       }
       const Tally& best = story_.tallies[lowest.back().reading];
       const Tally& tally = story_.tallies[candidate.reading];
-      const int64_t above = tally.total - tally.copied + tally.live - (best.total - best.copied + best.live);
-      const int64_t margin = 2 * std::max(8 * kMiB, best.total / 50);
+      const int64_t above = HeightOf(tally) - HeightOf(best);
+      const int64_t margin = MarginOf(best);
       const bool gains_walk = tally.is_measured && !best.is_measured;
       // Only a walk shows what workers copy.
       const bool keeps_walk = tally.is_measured || !best.is_measured || !has_copies_;
@@ -92,11 +106,12 @@ class Chooser {
           (gains_walk && has_copies_ && above < margin) || (keeps_walk && above < -margin))
         lowest.back() = candidate;
     }
-    // Two stretches can have their lowest side by side, which is one piece of evidence and not two.
+    // Two stretches can have their lowest side by side, or in one lull, which is one piece of evidence and not two.
     const double usual =
         lowest.size() < 2 ? 0 : (lowest.back().x - lowest[0].x) / static_cast<double>(lowest.size() - 1);
     for (size_t i = lowest.size(); i-- > 1;) {
-      if (lowest[i].x - lowest[i - 1].x < usual / 3) lowest[i - 1] = first[i - 1];
+      if (lowest[i].x - lowest[i - 1].x < usual / 3 || IsOneLull(first[i - 1], lowest[i - 1], lowest[i]))
+        lowest[i - 1] = first[i - 1];
     }
     lowest.erase(std::unique(lowest.begin(), lowest.end(),
                              [&](const Candidate& a, const Candidate& b) { return b.x - a.x <= usual / 50; }),

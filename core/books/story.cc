@@ -119,7 +119,7 @@ std::string PhaseAt(const Story& story, int64_t time_ns) {
   return "";
 }
 
-Balance Itemize(const Story& story, const Replay& replay, size_t index, StackCatalog& catalog) {
+Balance Itemize(const Story& story, Replay& replay, size_t index, StackCatalog& catalog) {
   Balance balance = replay.Itemize(catalog);
   balance.seconds = Seconds(story.tallies[index].time_ns, story.origin_ns);
   balance.phase = PhaseAt(story, story.tallies[index].time_ns);
@@ -209,9 +209,13 @@ Course CutStory(const Story& story, std::optional<double> slice_seconds, StackCa
 
   Replay replay(*story.host, story.roles);
   size_t applied = 0;
+  Balance latest;
   for (const auto& [index, want] : wanted) {
-    for (; applied <= index; ++applied) replay.Apply(story.host->readings[applied]);
-    *want.balance = Itemize(story, replay, index, catalog);
+    if (applied <= index) {
+      for (; applied <= index; ++applied) replay.Apply(story.host->readings[applied]);
+      latest = Itemize(story, replay, index, catalog);
+    }
+    *want.balance = latest;
     want.balance->accounts[Account::kUnexplained] += want.unseen;
   }
   return course;

@@ -47,7 +47,7 @@ Instant Collector::Step() {
   holders_.Poll(Age(), record_);
   Write();
   tree_.Sweep();
-  symbols_.Poll(Age());
+  symbols_.Poll(Age(), WantsLibrarySymbols());
   return started_ + next_tick_age_;
 }
 
@@ -65,8 +65,11 @@ void Collector::Finish() {
   holders_.Stop(Age(), record_);
   record_.set_finished_ns(Nanoseconds(kernel_.Now()));
   Write();
-  symbols_.Finish();
+  symbols_.Finish(WantsLibrarySymbols());
 }
+
+// A short Python job that ends well has nothing to explain. A reader can still find them wherever the libraries are.
+bool Collector::WantsLibrarySymbols() const { return Age() >= 1min || has_had_death_ || !holders_.IsClearOfSuspects(); }
 
 // A mark that is taken while its process waits is in the state kTaken.
 std::vector<Collector::PendingMark> Collector::TakeMarks() {
@@ -213,6 +216,7 @@ void Collector::FoldEnded() {
     member.noteworthy = member.noteworthy || is_root || process.troubles() != 0;
     if (vanished && member.noteworthy) {
       Keep(reader_.Ledgers(&member), Reading::DEATH, InstantAt(process.ended_ns()));
+      has_had_death_ = true;
       CheckLimits(true);
       ticks_.KeepLastMinute(record_, Age());
     } else if (is_root ||
@@ -253,7 +257,9 @@ void Collector::Tick() {
 void Collector::ReadInDetail(Reading::Cause cause, std::optional<Schedule::Purpose> walk_for) {
   const Instant time = kernel_.Now();
   std::optional<Reading> reading;
-  if (walk_for && schedule_.MayWalk(*walk_for, Age())) {
+  // Start-up is not judged.
+  const bool is_start_up = cause != Reading::BOUNDARY && holders_.IsImporting() && !HasForkedWorkers();
+  if (walk_for && !is_start_up && schedule_.MayWalk(*walk_for, Age())) {
     const Duration cpu = kernel_.OwnCpuTime();
     reading = reader_.Walk(time);
     if (reading->approximate()) reading = reader_.Walk(time);

@@ -41,6 +41,7 @@ class Collector {
   void ReadAtRound(bool is_epoch, int64_t number);
   bool IsWorthReading(const PendingMark& pending);
   bool HasForkedWorkers();
+  bool WantsLibrarySymbols() const;
   Schedule::Purpose PurposeOfPeriodicWalk();
   Schedule::Purpose NextBoundary();
   void FollowRankZero();
@@ -80,7 +81,7 @@ class Collector {
   std::optional<int64_t> walked_epoch_;
   bool has_fresh_holdings_ = false;
   bool has_rank_zero_ = false;
-  bool has_had_root_ = false;
+  bool has_had_root_ = false, has_had_death_ = false;
   int worker_exits_walked_ = 0;
   bool walked_worker_exit_ = false;  // In this epoch.
 };

@@ -50,6 +50,9 @@ Member* HolderHelper::MostWorthALook(Duration age) {
     suspects.Review(*member.ledger(),
                     {*member.journaled_holdings, copied[member.process.id()], member.status->anon_kib * 1024},
                     kernel_.Now());
+    has_seen_python_ = has_seen_python_ || suspects.has_python();
+    has_had_suspect_ = has_had_suspect_ || !suspects.gains().empty();
+    imported_at_ = std::max(imported_at_, suspects.imported_at());
     if (const int64_t worth = schedule_.Worth(suspects.gains(), age); worth > most) {
       most = worth;
       chosen = &member;

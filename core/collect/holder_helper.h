@@ -19,6 +19,10 @@ class HolderHelper {
   void Poll(Duration age, journal::Record& record);
   void Stop(Duration age, journal::Record& record);
 
+  // What the reviews have shown.
+  bool IsImporting() const { return kernel_.Now() < imported_at_ + 500ms; }
+  bool IsClearOfSuspects() const { return has_seen_python_ && !has_had_suspect_; }
+
  private:
   Member* MostWorthALook(Duration age);
   void Start(Member& member, Duration age, uint64_t room_bytes);
@@ -34,6 +38,8 @@ class HolderHelper {
   pid_t child_ = 0;
   uint64_t subject_ = 0;
   bool has_told_ = false, has_held_back_ = false;
+  bool has_seen_python_ = false, has_had_suspect_ = false;
+  Instant imported_at_;
 };
 
 }  // namespace memcreep

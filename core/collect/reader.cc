@@ -6,6 +6,14 @@ namespace {
 // With more files in memory than this, only a page walk measures them.
 constexpr size_t kMostFilesWithoutWalk = 2000;
 
+// From here on, sampling pages is cheaper than having the kernel count them.
+constexpr uint64_t kLargeProcessBytes = uint64_t{2} << 30;
+
+uint64_t AnonBytes(const proc::Status& status) { return (status.anon_kib + status.swap_kib) * 1024; }
+uint64_t ResidentBytes(const proc::Status& status) {
+  return AnonBytes(status) + (status.file_kib + status.shmem_kib) * 1024;
+}
+
 absl::flat_hash_map<uint64_t, journal::ProcessReading*> EntriesOf(journal::Reading& reading) {
   absl::flat_hash_map<uint64_t, journal::ProcessReading*> entries;
   for (journal::ProcessReading& entry : *reading.mutable_processes()) entries[entry.process()] = &entry;
@@ -91,9 +99,42 @@ journal::Reading TreeReader::OwnTotals(Member& member, Image& image, const ledge
   return reading;
 }
 
+// For all or none, since the two ways divide shared pages differently. Only smaps tells which pages are locked.
+void TreeReader::ChooseWhetherToSample() {
+  uint64_t largest = 0, locked_kib = 0;
+  for (const Member& member : tree_.members()) {
+    if (!member.counts() || !member.status) continue;
+    largest = std::max(largest, ResidentBytes(*member.status));
+    locked_kib += member.status->locked_kib;
+  }
+  is_sampling_ = largest >= kLargeProcessBytes / (is_sampling_ ? 2 : 1) && locked_kib * 1024 < largest / 1000;
+}
+
+const Member* TreeReader::SharesWith(const Member& member) {
+  const Member* parent = member.process.forked() ? tree_.Find(member.process.parent()) : nullptr;
+  return parent != nullptr && !parent->ended ? parent : nullptr;
+}
+
+Sampling TreeReader::SamplingOf(const Member& member) {
+  const proc::Status status = member.status.value_or(proc::Status{});
+  const Member* parent = SharesWith(member);
+  uint64_t siblings = 0, families = 0;
+  bool has_workers = false;
+  for (const Member& other : tree_.members()) {
+    if (!other.counts() || !other.status) continue;
+    const Member* theirs = SharesWith(other);
+    siblings += theirs == parent ? 1 : 0;
+    families += theirs == nullptr && ResidentBytes(*other.status) >= ResidentBytes(status) / 2 ? 1 : 0;
+    has_workers = has_workers || theirs == &member;
+  }
+  // What it shares with its own workers is its own.
+  return {ResidentBytes(status), AnonBytes(status), parent != nullptr ? parent->directory : "",
+          has_workers ? 1 : std::max<uint64_t>(siblings, 1), has_workers || parent != nullptr ? UINT64_MAX : status.swap_kib * 1024, std::max<uint64_t>(families, 1)};
+}
+
 std::optional<WalkResult> TreeReader::WalkMember(Member& member, bool& is_exiting) {
   if (member.obstacle != journal::Process::NONE) return std::nullopt;
-  const AddressSpace space(kernel_, member.directory);
+  const AddressSpace space(kernel_, member.directory, is_sampling_ ? std::optional(SamplingOf(member)) : std::nullopt);
   // A process that is exiting gives an empty or a shortened list.
   const std::optional<std::string> text = kernel_.Read(member.directory + "/status");
   if (!text && errno != ENOENT && errno != ESRCH) {
@@ -105,8 +146,8 @@ std::optional<WalkResult> TreeReader::WalkMember(Member& member, bool& is_exitin
   if (member.status && space.error() != 0) member.process.set_pages_obstacle(ObstacleOf(space.error()));
   if (!member.status || space.areas().empty()) return std::nullopt;
 
-  const Member* parent = member.process.forked() ? tree_.Find(member.process.parent()) : nullptr;
-  const bool shares = parent != nullptr && !parent->ended;
+  const Member* parent = SharesWith(member);
+  const bool shares = parent != nullptr;
   if ((shares || member.process.ledger() != 0) && !space.DividesSharedPages())
     member.process.set_pages_obstacle(journal::Process::UNDIVIDED_PSS);
   const bool has_ledger = member.ledger() != nullptr && !member.images.back()->is_outlived;
@@ -116,6 +157,11 @@ std::optional<WalkResult> TreeReader::WalkMember(Member& member, bool& is_exitin
                             shares};
   shared_.Visit(subject.visitor);
   WalkResult result = walker_.Walk(subject, space);
+  if (space.is_sampled()) {
+    // The total needs no estimate.
+    result.walk.set_anon(AnonBytes(*member.status));
+    if (!shares) result.walk.set_anon_share(result.walk.anon());
+  }
   shared_.AddDescriptors(subject.visitor);
   if (result.maps_others_memory) member.process.set_maps_others_memory(true);
   return result;
@@ -132,6 +178,7 @@ journal::Reading TreeReader::Walk(Instant now) {
   bool lost_one = false;
   TakeSegments();
   MeasureNamedFiles();
+  ChooseWhetherToSample();
   walker_.Begin();
   for (Member& member : tree_.members()) {
     if (!member.counts()) continue;

@@ -30,6 +30,9 @@ class TreeReader {
 
  private:
   void MeasureNamedFiles();
+  void ChooseWhetherToSample();
+  const Member* SharesWith(const Member& member);
+  Sampling SamplingOf(const Member& member);
   std::optional<WalkResult> WalkMember(Member& member, bool& is_exiting);
 
   const Kernel& kernel_;
@@ -37,6 +40,7 @@ class TreeReader {
   SharedMemory shared_;
   PageWalker walker_;
   size_t named_when_measured_ = 0;
+  bool is_sampling_ = false;
 };
 
 }  // namespace memcreep

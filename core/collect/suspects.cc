@@ -123,7 +123,10 @@ void Suspects::Review(LedgerFold& fold, const Figures& figures, Instant now) {
     site.held = amount(level.survivors);
     site.copied = amount(level.copied);
   }
-  if (imported_ > imported_before + (1 << 20)) anon_ = {};
+  if (imported_ > imported_before + (1 << 20)) {
+    anon_ = {};
+    imported_at_ = now;
+  }
   anon_.Add(amount(figures.anon_bytes), 0.5);
   if (anon_.steps() == 1) anon_since_ = now;
   reviewed_ = now;

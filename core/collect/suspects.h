@@ -34,6 +34,10 @@ class Suspects {
   // How much each suspect has gained, by a key of its line that is the same in every process.
   const absl::flat_hash_map<uint64_t, int64_t>& gains() const { return gains_; }
 
+  bool has_python() const { return has_python_; }
+  // When a library's import was last seen to allocate much.
+  Instant imported_at() const { return imported_at_; }
+
   // The live blocks of the suspects, and of any other line that has risen. Both must outlive it.
   heap::TargetSource Targets(LedgerFold& fold);
 
@@ -62,7 +66,7 @@ class Suspects {
   absl::flat_hash_map<uint64_t, Instant> mappings_;  // When each was first seen.
   absl::flat_hash_map<uint64_t, int64_t> gains_;
   Streak anon_;
-  Instant anon_since_, reviewed_;
+  Instant anon_since_, reviewed_, imported_at_;
   uint64_t imported_ = 0;
   bool has_python_ = false;
 };

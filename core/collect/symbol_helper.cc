@@ -50,11 +50,12 @@ void SymbolHelper::Take(const journal::Record& record, const std::function<CodeO
   }
 }
 
-void SymbolHelper::Poll(Duration age) {
+void SymbolHelper::Poll(Duration age, bool with_libraries) {
   Reap(WNOHANG);
   if (child_ != 0 || waiting_.empty() || age - last_start_ < 1s) return;
   // Each pass over a library such as libtorch costs tens of milliseconds, and it will still be there later.
-  const bool takes_all = age - last_full_start_ >= std::clamp<Duration>(3 * last_full_start_, 20s, 5min);
+  const bool takes_all =
+      with_libraries && age - last_full_start_ >= std::clamp<Duration>(3 * last_full_start_, 20s, 5min);
   if (!takes_all && !has_own_code_) return;
   const auto taken = std::partition(waiting_.begin(), waiting_.end(), [&](const SymbolRequest& request) {
     return !takes_all && !IsOwnFile(request.place);
@@ -67,7 +68,7 @@ void SymbolHelper::Poll(Duration age) {
   Start(true);
 }
 
-void SymbolHelper::Finish() {
+void SymbolHelper::Finish(bool with_libraries) {
   // On a busy machine, a child of low priority could take very long.
   for (int patience = 20; patience > 0 && child_ != 0; --patience) {
     usleep(5000);
@@ -79,6 +80,7 @@ void SymbolHelper::Finish() {
     Reap(0);
   }
   in_hand_ = std::exchange(waiting_, {});
+  if (!with_libraries) std::erase_if(in_hand_, [](const SymbolRequest& request) { return !IsOwnFile(request.place); });
   Start(false);
   Reap(0);
 }

@@ -15,8 +15,9 @@ class SymbolHelper {
   // Queues the record's frames.
   void Take(const journal::Record& record, const std::function<CodeOrigin(uint64_t process)>& origin_of);
 
-  void Poll(Duration age);
-  void Finish();
+  // The user's own files are always done, and libraries only if that is wanted.
+  void Poll(Duration age, bool with_libraries);
+  void Finish(bool with_libraries);
 
  private:
   void Start(bool in_background);

@@ -111,7 +111,9 @@ Rules ByLibrary() {
       {.causes = kLeaks,
        .callers = "/func_graph.py:func_graph_from_py_func|/partial_eval.py:trace_to_jaxpr",
        .advice = kCompilesAdvice},
-      {.causes = kLeaks, .owners = "PjitFunction |polymorphic_function.Function ", .advice = kCompilesAdvice},
+      {.causes = kLeaks,
+       .owners = "PjitFunction |polymorphic_function.Function |.FunctionCache |.ConcreteFunction |.FuncGraph ",
+       .advice = kCompilesAdvice},
       {.causes = {kHeapLeak, kMappingLeak},
        .frames = "dnnl_primitive|dnnl::impl::primitive|dnnl::impl::cpu|Xbyak",
        .advice = "oneDNN caches a kernel for each input shape. Pad inputs to a few shapes, or lower "

@@ -59,7 +59,8 @@ Finding LeakAt(const SiteTrend& site, const Evidence& evidence) {
   const Trace& first =
       **std::ranges::max_element(traces, {}, [&](const Trace* trace) { return gains[trace->account]; });
   const Cause cause = first.is_arena ? Cause::kHeapLeak : FactsOf(first.account).cause;
-  std::ranges::stable_partition(traces, [&](const Trace* trace) { return trace->account == first.account; });
+  std::stable_partition(traces.begin(), traces.end(),
+                        [&](const Trace* trace) { return trace->account == first.account; });
   Finding finding = Growing(FindingAt(cause, site.key, traces, evidence), site.trend, evidence);
   finding.stack = first.stack;
   finding.block_bytes = BlockBytes(first);

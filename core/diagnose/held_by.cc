@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <map>
+#include <utility>
 
 #include "core/ledger/text.h"
 
@@ -40,6 +41,17 @@ bool HasHolder(Cause cause) {
   return cause != Cause::kThreadLeak && cause != Cause::kOversubscription && cause != Cause::kFileCache;
 }
 
+// Stale pointers can lead from one item of a container to the blocks of all the others.
+void JoinGuessedItems(std::map<size_t, double>& shares, const std::vector<Holder>& holders) {
+  for (auto& [outer, share] : shares) {
+    for (auto& [inner, part] : shares) {
+      if (!holders[inner].is_certain && holders[outer].items &&
+          holders[inner].path.starts_with(holders[outer].path + "["))
+        share += std::exchange(part, 0);
+    }
+  }
+}
+
 // The innermost one that is no allocator.
 std::string AllocatingModule(const Stack& stack, const Catalog& catalog) {
   for (const FrameIndex index : stack.frames) {
@@ -67,6 +79,7 @@ std::vector<Holder> HoldersOf(std::span<const StackGain> stacks, const Books& bo
     best = &look;
     chosen = std::move(join);
   }
+  if (best != nullptr) JoinGuessedItems(chosen.shares, best->holders);
   std::vector<Holder> holders;
   Holder rest;
   Holder native{.kind = HolderKind::kNative};

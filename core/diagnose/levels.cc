@@ -24,14 +24,14 @@ const Balance* Fullest(const Scope& scope, Account account) {
   const Balance* fullest = nullptr;
   const auto amount = [&](const Balance& balance) {
     int64_t sum = 0;
-    for (const Share& share : balance.shares)
+    for (const Share& share : balance.shares.List())
       sum += share.account == account && scope.Includes(share.group) ? share.bytes : 0;
     return sum;
   };
   int64_t most = 0;
   for (const Epoch& epoch : scope.epochs()) {
     for (const Balance* balance : {&epoch.peak, epoch.floor ? &*epoch.floor : nullptr}) {
-      if (balance == nullptr || amount(*balance) <= most) continue;
+      if (balance == nullptr || balance->accounts[account] == 0 || amount(*balance) <= most) continue;
       most = amount(*balance);
       fullest = balance;
     }
@@ -131,7 +131,7 @@ Growth GrowthOfCache(const Scope& scope, std::optional<uint32_t> path) {
   Points floors;
   for (const Epoch* epoch : epochs) {
     Point& floor = floors.emplace_back(Point{epoch->position, 0});
-    for (const Share& share : epoch->floor->shares) {
+    for (const Share& share : epoch->floor->shares.List()) {
       if (share.account == kFileCache && share.path == path.value_or(share.path) && scope.Includes(share.group))
         floor.y += static_cast<double>(share.bytes);
     }

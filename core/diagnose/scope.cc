@@ -43,7 +43,7 @@ std::map<SiteKey, int64_t> Scope::RiseBySite(const Balance& balance, const Balan
   std::map<SiteKey, int64_t> rises;
   for (const auto& [side, sign] : {std::pair(&balance, 1), std::pair(base, -1)}) {
     if (side == nullptr) continue;
-    for (const Share& share : side->shares) {
+    for (const Share& share : side->shares.List()) {
       if (Includes(share.group) && counts(share.account)) rises[KeyOf(share)] += sign * share.bytes;
     }
   }
@@ -55,7 +55,7 @@ SiteGain ChangeOfSite(const Scope& scope, const SiteKey& key, const Balance& bal
   const auto for_each_share = [&](const std::function<void(const Share&, int)>& take) {
     for (const auto& [side, sign] : {std::pair(&balance, 1), std::pair(base, -1)}) {
       if (side == nullptr) continue;
-      for (const Share& share : side->shares) {
+      for (const Share& share : side->shares.List()) {
         if (scope.Includes(share.group) && counts(share.account) && scope.KeyOf(share) == key) take(share, sign);
       }
     }

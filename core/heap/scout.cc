@@ -104,7 +104,8 @@ Root RootOfFrame(Objects& objects, const Frame& frame, const std::vector<Module>
 
 Survey Scout(Objects& objects, const Interpreter& interpreter, const std::function<void()>& pause) {
   Survey survey{.modules = interpreter.Modules()};
-  std::ranges::stable_partition(survey.modules, [](const Module& module) { return module.name == "__main__"; });
+  std::stable_partition(survey.modules.begin(), survey.modules.end(),
+                        [](const Module& module) { return module.name == "__main__"; });
   absl::flat_hash_set<uint64_t> namespaces;
   for (const Module& module : survey.modules) {
     if (namespaces.insert(module.globals).second)

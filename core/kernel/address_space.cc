@@ -1,20 +1,68 @@
 #include "core/kernel/address_space.h"
 
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 #include <map>
 
 namespace memcreep {
 
-AddressSpace::AddressSpace(const Kernel& kernel, const std::string& process) : pages_(kernel, process) {
+namespace {
+
+uint64_t StrideFor(const Sampling& sampling) {
+  constexpr uint64_t kSamples = 2048, kLeastStride = 256 << 10;
+  return std::bit_ceil(std::max(sampling.resident_bytes / kSamples, kLeastStride));
+}
+
+}  // namespace
+
+AddressSpace::AddressSpace(const Kernel& kernel, const std::string& process, const std::optional<Sampling>& sampling)
+    : pages_(kernel, process, sampling ? StrideFor(*sampling) : 0) {
+  if (sampling) {
+    smaps_ = kernel.Read(process + "/maps").value_or("");
+    areas_ = proc::ParseSmaps(smaps_);
+    is_sampled_ = EstimateAreas(kernel, *sampling);
+    if (is_sampled_) return;
+  }
   std::optional<std::string> text = kernel.Read(process + "/smaps");
   error_ = text ? 0 : errno;
-  if (text) smaps_ = std::move(*text);
+  smaps_ = std::move(text).value_or("");
   areas_ = proc::ParseSmaps(smaps_);
 }
 
+bool AddressSpace::EstimateAreas(const Kernel& kernel, const Sampling& sampling) {
+  const std::optional<PageMap> parent =
+      sampling.parent.empty() ? std::nullopt : std::make_optional<PageMap>(kernel, sampling.parent);
+  std::vector<PageMap::Pages> surveys;
+  double exclusive = 0, shared = 0;
+  for (const proc::Area& area : areas_) {
+    const auto survey =
+        area.inaccessible ? std::nullopt : pages_.Survey(area.begin, area.end, parent ? &*parent : nullptr);
+    const PageMap::Bytes anon = surveys.emplace_back(survey.value_or(PageMap::Pages())).anon;
+    exclusive += static_cast<double>(anon.exclusive);
+    shared += static_cast<double>(anon.resident - anon.exclusive);
+  }
+  if (exclusive + shared == 0) return false;
+  // The zero page looks like any other shared one, but the status leaves it out.
+  const double room =
+      std::min(static_cast<double>(sampling.anon_bytes) - exclusive, static_cast<double>(sampling.most_shared_bytes));
+  const double real = std::clamp(room / (shared + 1), 0.0, 1.0);
+  for (size_t i = 0; i < areas_.size(); ++i) {
+    proc::Area& area = areas_[i];
+    const auto& [anon, file] = surveys[i];
+    area.anonymous = anon.exclusive + static_cast<uint64_t>(real * static_cast<double>(anon.resident - anon.exclusive));
+    area.rss = area.anonymous + file.resident;
+    area.private_dirty = anon.exclusive;
+    area.pss_dirty = parent ? anon.exclusive + anon.orphaned / sampling.siblings : area.anonymous;
+    const uint64_t cached = parent ? file.orphaned / sampling.siblings : file.resident - file.exclusive;
+    area.pss = *area.pss_dirty + file.exclusive + cached / (area.name.ends_with(" (deleted)") ? 1 : sampling.families);
+    area.no_reserve = true;  // Only smaps tells, and without it a full arena of glibc's would not be known.
+  }
+  return true;
+}
+
 bool AddressSpace::DividesSharedPages() const {
-  return std::ranges::any_of(areas_, [](const proc::Area& area) { return area.pss < area.rss; });
+  return is_sampled_ || std::ranges::any_of(areas_, [](const proc::Area& area) { return area.pss < area.rss; });
 }
 
 std::span<const proc::Area> AddressSpace::AreasIn(Span range) const {

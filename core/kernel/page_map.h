@@ -10,17 +10,30 @@ class PageMap {
   struct Bytes {
     uint64_t resident = 0;  // Present or swapped.
     uint64_t exclusive = 0;
+    uint64_t orphaned = 0;  // Shared, but not with the parent.
+  };
+  struct Pages {
+    Bytes anon, file;
   };
 
-  PageMap(const Kernel& kernel, const std::string& process) : fd_(kernel.Open(process + "/pagemap")) {}
+  // With a `stride`, which is a power of two, only a few pages in each stride are looked at. They are always the same
+  // ones, so that the error cancels between two readings.
+  PageMap(const Kernel& kernel, const std::string& process, uint64_t stride = 0)
+      : fd_(kernel.Open(process + "/pagemap")), stride_(stride) {}
 
-  // A range over 256 MiB is estimated from evenly spaced windows. Nothing if the file may not be read.
+  // The anonymous pages. A range over 256 MiB is estimated even with no stride. Nothing if the file may not be read.
   std::optional<Bytes> Count(uint64_t begin, uint64_t end) const;
 
+  // Of a whole area, which gets a finer stride if it is small.
+  std::optional<Pages> Survey(uint64_t begin, uint64_t end, const PageMap* parent) const;
+
  private:
-  bool CountExactly(uint64_t begin, uint64_t end, Bytes& bytes) const;
+  std::optional<Pages> Estimate(uint64_t begin, uint64_t end, uint64_t stride, uint64_t window,
+                                const PageMap* parent) const;
+  std::optional<Pages> CountExactly(uint64_t begin, uint64_t end, const PageMap* parent) const;
 
   UniqueFd fd_;
+  uint64_t stride_;
 };
 
 }  // namespace memcreep

@@ -1,8 +1,7 @@
 // What a job holds at one moment, and who holds it. Amounts are bytes, and times are seconds from the start.
 #pragma once
 
-#include "core/model/accounts.h"
-#include "core/model/catalog.h"
+#include "core/model/shares.h"
 
 namespace memcreep {
 
@@ -17,17 +16,6 @@ struct Group {
   std::string host;
   std::string command;
   StackIndex forked_at = 0;
-};
-
-// What one stack holds, resident, in one account and group.
-struct Share {
-  int64_t bytes = 0;
-  float blocks = 0;
-  StackIndex stack = 0;
-  uint32_t path = 0;  // In Catalog::paths, where 0 is none: the cached file, or the module of static data.
-  uint32_t group : 23 = 0;
-  Account account : 8 = Account::kHeap;
-  bool is_arena : 1 = false;  // Of an allocator inside the library at `path`.
 };
 
 struct GroupBalance {
@@ -46,7 +34,7 @@ struct Balance {
   std::string phase;
   Accounts accounts;
   std::vector<GroupBalance> groups;
-  std::vector<Share> shares;  // The accounts that have stacks or files, broken down.
+  Shares shares;  // The accounts that have stacks or files, broken down.
 
   int64_t total() const { return accounts.total(); }
 };

@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <memory>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "core/kernel/process_table.h"
 #include "core/ledger/directory.h"
@@ -17,6 +18,7 @@ namespace fs = std::filesystem;
 
 // A collector on another host shows that it is alive only by writing.
 constexpr Duration kFresh = 30s;
+constexpr size_t kLeastRoomOfHost = 1 << 20;
 
 struct LedgersPlace {
   std::string host_key;
@@ -73,20 +75,41 @@ std::optional<WallTime> TimeModified(const fs::path& path) {
   return WallTime(DurationOf(file.st_mtim));
 }
 
-absl::Status LoadJournal(const fs::path& path, Recording& recording) {
+// Goes on from the bookmark, and moves it.
+JournalEnd ReadOn(FILE* file, bool is_recent, Bookmark& bookmark, const std::function<void(journal::Record&)>& take) {
+  const size_t start = is_recent ? 0 : bookmark.offset;
+  std::string_view head = start == 0 ? "" : kJournalMagic;
+  const size_t skipped = start - head.size();
+  fseeko(file, static_cast<off_t>(start), SEEK_SET);
+  const int64_t seen_ns = bookmark.tick_ns;
+  JournalEnd end = ReadJournal(
+      [&](char* buffer, size_t size) {
+        return head.empty() ? fread(buffer, 1, size, file) : std::exchange(head, {}).copy(buffer, size);
+      },
+      [&](journal::Record& record) {
+        if (is_recent && !record.readings().empty()) {
+          if (seen_ns != 0 && record.readings(0).time_ns() <= seen_ns) return;
+          bookmark.tick_ns = record.readings(0).time_ns();
+        }
+        take(record);
+      });
+  bookmark.offset = end.offset += skipped;
+  return end;
+}
+
+absl::Status LoadJournal(const fs::path& path, Bookmark& bookmark, Recording& recording) {
   const std::unique_ptr<FILE, int (*)(FILE*)> file(fdopen(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC), "rb"),
                                                    &fclose);
   const bool is_recent = path.extension() == kRecentSuffix;
   // A running collector replaces its recent files.
   if (!file) return is_recent ? absl::OkStatus() : ErrnoError("cannot read " + path.string());
 
-  HostRecording* host = nullptr;
-  const JournalEnd end = ReadJournal([&](char* buffer, size_t size) { return fread(buffer, 1, size, file.get()); },
-                                     [&](journal::Record& record) {
-                                       if (host == nullptr) host = &recording.hosts[record.host().key()];
-                                       if (record.has_host() && host->host.key().empty()) host->host = record.host();
-                                       recording.Add(*host, record);
-                                     });
+  HostRecording* host = bookmark.host.empty() ? nullptr : &recording.hosts[bookmark.host];
+  const JournalEnd end = ReadOn(file.get(), is_recent, bookmark, [&](journal::Record& record) {
+    if (host == nullptr) host = &recording.hosts[bookmark.host = record.host().key()];
+    if (record.has_host() && host->host.key().empty()) host->host = record.host();
+    recording.Add(*host, record);
+  });
   const std::string name = path.filename().string();
   if (end.kind == JournalEnd::kNewerVersion) {
     return absl::FailedPreconditionError(
@@ -158,7 +181,8 @@ void LoadLedgers(const LedgersPlace& place, Recording& recording) {
   }
 }
 
-absl::Status LoadJournals(const fs::path& directory, Recording& recording) {
+absl::Status LoadJournals(const fs::path& directory, size_t room, std::map<std::string, Bookmark>& bookmarks,
+                          Recording& recording) {
   std::vector<std::string> names = List(directory);
   if (names.empty() && access(directory.c_str(), R_OK) != 0) {
     return ErrnoError("cannot open the recording " + directory.string());
@@ -169,12 +193,16 @@ absl::Status LoadJournals(const fs::path& directory, Recording& recording) {
         absl::StrCat(directory.string(),
                      " is not a recording. Give the directory that `memcreep run` made, such as memcreep-DATE-PID."));
   }
+  const auto hosts = std::ranges::count_if(names, [](const std::string& name) {
+    return name.ends_with(kJournalSuffix) && !absl::StrContains(name, "-symbols-") && !absl::StrContains(name, "-run-");
+  });
+  recording.room_of_host = std::max(room / std::max<ptrdiff_t>(hosts, 1), std::min(room, kLeastRoomOfHost));
   // Names begin with the host and the time, so that later descriptions of a process replace earlier ones.
   std::ranges::sort(names);
   for (const std::string_view suffix : {kJournalSuffix, kRecentSuffix}) {
     for (const std::string& name : names) {
       if (!name.ends_with(suffix)) continue;
-      if (absl::Status status = LoadJournal(directory / name, recording); !status.ok()) return status;
+      if (absl::Status status = LoadJournal(directory / name, bookmarks[name], recording); !status.ok()) return status;
     }
   }
   if (std::ranges::any_of(names, [](const std::string& name) { return name.ends_with(kUnwrittenSuffix); })) {
@@ -208,20 +236,24 @@ void DropProcessesOfOtherHosts(Recording& recording) {
 
 }  // namespace
 
-absl::StatusOr<Recording> LoadRecording(std::span<const fs::path> directories) {
+absl::StatusOr<Recording> LoadRecording(std::span<const fs::path> directories, size_t room) {
   Recording recording;
   absl::flat_hash_map<std::string, bool> seen;
   for (const fs::path& directory : directories) {
     std::error_code ignored;
     if (!seen.emplace(fs::weakly_canonical(directory, ignored).string(), true).second) continue;
     if (recording.path.empty()) recording.path = directory.string();
-    if (absl::Status status = LoadJournals(directory, recording); !status.ok()) return status;
+    std::map<std::string, Bookmark> bookmarks;
+    if (absl::Status status = LoadJournals(directory, room / directories.size(), bookmarks, recording); !status.ok())
+      return status;
     recording.Sort();
     for (auto& [key, host] : recording.hosts) host.running = host.running && host.finished_ns == 0;
     for (const LedgersPlace& place : FindLedgers(directory)) LoadLedgers(place, recording);
   }
   recording.Sort();
   if (recording.hosts.size() > 1) DropProcessesOfOtherHosts(recording);
+  if (std::ranges::any_of(recording.hosts, [](const auto& entry) { return entry.second.has_lost_rounds; }))
+    recording.notices.emplace_back("The recording is large, so only some of its rounds are listed, evenly spread.");
   const bool has_processes =
       std::ranges::any_of(recording.hosts, [](const auto& entry) { return !entry.second.processes.empty(); });
   if (recording.damaged && !has_processes) {
@@ -230,6 +262,33 @@ absl::StatusOr<Recording> LoadRecording(std::span<const fs::path> directories) {
                                             ", and nothing of the job comes before. Copy the recording again."));
   }
   return recording;
+}
+
+absl::Status RecordingFollower::Update(const fs::path& directory) {
+  if (bookmarks_.empty()) recording_ = {};
+  recording_.path = directory.string();
+  recording_.notices.clear();
+  for (auto& [key, host] : recording_.hosts) host.running = false;
+  if (absl::Status status = LoadJournals(directory, kRoomBesideJob, bookmarks_, recording_); !status.ok())
+    return status;
+  recording_.Sort();
+  if (recording_.hosts.size() > 1) DropProcessesOfOtherHosts(recording_);
+  for (const LedgersPlace& place : FindLedgers(directory)) {
+    const auto known = recording_.hosts.find(place.host_key);
+    if (known != recording_.hosts.end() && ledger::IsLocked(place.path.c_str())) known->second.running = true;
+  }
+  bool is_collected = false;
+  for (auto& [key, host] : recording_.hosts) {
+    host.running = host.running && host.finished_ns == 0;
+    is_collected = is_collected || (host.running && !host.readings.empty());
+  }
+  if (is_collected) return absl::OkStatus();
+
+  // With no collector at work, the ledgers have news that no journal has.
+  *this = {};
+  absl::StatusOr<Recording> whole = LoadRecording({&directory, 1}, kRoomBesideJob);
+  if (whole.ok()) recording_ = *std::move(whole);
+  return whole.status();
 }
 
 std::vector<fs::path> RecordingsIn(const fs::path& parent) {

@@ -9,8 +9,30 @@
 
 namespace memcreep {
 
+// How much memory the readings may take. With the books, a report then stays under 128 MiB.
+inline constexpr size_t kRoomForReport = 40 << 20, kRoomBesideJob = 5 << 20;
+
 // Several directories are read as the hosts of one job.
-absl::StatusOr<Recording> LoadRecording(std::span<const std::filesystem::path> directories);
+absl::StatusOr<Recording> LoadRecording(std::span<const std::filesystem::path> directories,
+                                        size_t room = kRoomForReport);
+
+// How far one file of a recording has been read.
+struct Bookmark {
+  size_t offset = 0;
+  std::string host;
+  int64_t tick_ns = 0;  // A recent file is replaced now and then, so its ticks are told apart by their times.
+};
+
+// Keeps up with a running job by reading only what is new.
+class RecordingFollower {
+ public:
+  absl::Status Update(const std::filesystem::path& directory);
+  const Recording& recording() const { return recording_; }
+
+ private:
+  Recording recording_;
+  std::map<std::string, Bookmark> bookmarks_;
+};
 
 // The one that was started last comes first.
 std::vector<std::filesystem::path> RecordingsIn(const std::filesystem::path& parent);

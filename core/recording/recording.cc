@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/recording/thinning.h"
+
 namespace memcreep {
 namespace {
 
@@ -12,7 +14,8 @@ void MoveAll(google::protobuf::RepeatedPtrField<Message>& from, std::vector<Mess
 
 template <typename Message>
 void SortByTime(std::vector<Message>& messages) {
-  std::ranges::stable_sort(messages, {}, &Message::time_ns);
+  if (!std::ranges::is_sorted(messages, {}, &Message::time_ns))
+    std::ranges::stable_sort(messages, {}, &Message::time_ns);
 }
 
 // No clock reads otherwise, and sums and differences of such times cannot overflow, whatever a damaged recording says.
@@ -61,25 +64,34 @@ void Recording::Add(HostRecording& host, journal::Record& record) {
     }
   }
   MoveAll(*record.mutable_marks(), host.marks);
+  for (const journal::Reading& reading : record.readings()) host.reading_bytes += BytesOf(reading);
   MoveAll(*record.mutable_readings(), host.readings);
   MoveAll(*record.mutable_limits(), host.limits);
   MoveAll(*record.mutable_gaps(), host.gaps);
   MoveAll(*record.mutable_looks(), host.looks);
   if (record.has_launch()) host.launches[record.launch().pid()] = record.launch();
   host.finished_ns = std::max(host.finished_ns, record.finished_ns());
+  // What cannot be thinned enough must not be tried again at every record.
+  if (host.reading_bytes > std::max(room_of_host, host.thinned_bytes + host.thinned_bytes / 2)) {
+    host.Sort();
+    ThinReadings(host, room_of_host / 2);
+    host.thinned_bytes = host.reading_bytes;
+  }
+}
+
+void HostRecording::Sort() {
+  SortByTime(marks);
+  SortByTime(readings);
+  SortByTime(limits);
+  // A tick can be in the journal and in a recent file too.
+  const auto is_repeat = [](const journal::Reading& a, const journal::Reading& b) {
+    return a.time_ns() == b.time_ns() && b.cause() == journal::Reading::TICK;
+  };
+  readings.erase(std::unique(readings.begin(), readings.end(), is_repeat), readings.end());
 }
 
 void Recording::Sort() {
-  for (auto& [key, host] : hosts) {
-    SortByTime(host.marks);
-    SortByTime(host.readings);
-    SortByTime(host.limits);
-    // A tick can be in the journal and in a recent file too.
-    const auto is_repeat = [](const journal::Reading& a, const journal::Reading& b) {
-      return a.time_ns() == b.time_ns() && b.cause() == journal::Reading::TICK;
-    };
-    host.readings.erase(std::unique(host.readings.begin(), host.readings.end(), is_repeat), host.readings.end());
-  }
+  for (auto& [key, host] : hosts) host.Sort();
 }
 
 const std::string& Recording::Text(uint64_t id) const {

@@ -23,6 +23,11 @@ struct HostRecording {
   std::map<uint32_t, journal::Launch> launches;
   int64_t finished_ns = 0;
   bool running = false;
+
+  size_t reading_bytes = 0, thinned_bytes = 0;  // What the readings take now, and took when they were last thinned.
+  bool has_lost_rounds = false;                 // To thinning.
+
+  void Sort();
 };
 
 struct StackLink {
@@ -43,6 +48,7 @@ struct Recording {
   std::map<std::string, HostRecording> hosts;  // By Host::key.
   std::vector<std::string> notices;
   bool damaged = false;
+  size_t room_of_host = SIZE_MAX;  // Past this many bytes, its readings are thinned.
 
   // Takes the record's content. `host` is the one that its file's first record named.
   void Add(HostRecording& host, journal::Record& record);

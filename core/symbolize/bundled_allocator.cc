@@ -95,9 +95,9 @@ bool HasAllocator(const ElfFile& library, const Sections& sections) {
 std::optional<BundledAllocator> FindBundledAllocator(const ElfFile& library, std::string_view path) {
   const Sections sections = library.Sections();
   std::vector<Question::Slot> slots = FindSlots(library, sections);
-  const auto others = std::ranges::stable_partition(slots, Frees);
+  const auto others = std::stable_partition(slots.begin(), slots.end(), Frees);
   // A block whose end went unseen would look like a leak.
-  if (others.size() == slots.size() || others.empty() || slots.size() > Question().slots.size())
+  if (others == slots.begin() || others == slots.end() || slots.size() > Question().slots.size())
     return HasAllocator(library, sections) ? std::optional(BundledAllocator{}) : std::nullopt;
   return BundledAllocator{std::string(slots[0].entry == Question::kPoolFree ? "pyarrow" : ledger::BaseName(path)),
                           slots};

@@ -58,7 +58,7 @@ std::vector<Entry> EntriesOf(const Report& report) {
     if (entry.lead().is_start_up && all > 0 && !is_short_of_memory) entry.is_minor = true;
   }
   std::ranges::stable_sort(entries, std::greater(), [](const Entry& entry) { return entry.share.value_or(-1); });
-  std::ranges::stable_partition(entries, [](const Entry& entry) { return !entry.is_minor; });
+  std::stable_partition(entries.begin(), entries.end(), [](const Entry& entry) { return !entry.is_minor; });
   return entries;
 }
 

@@ -7,7 +7,7 @@ namespace memcreep {
 
 std::vector<SiteAmount> LargestSites(const Report& report, const Balance& balance, size_t most) {
   std::map<std::tuple<FrameIndex, Role, Account>, int64_t> sums;
-  for (const Share& share : balance.shares) {
+  for (const Share& share : balance.shares.List()) {
     const std::optional<FrameIndex> site = report.stacks[share.stack].site;
     if (site && IsInTotal(share.account)) sums[{*site, report.groups[share.group].role, share.account}] += share.bytes;
   }

@@ -7,7 +7,8 @@ namespace memcreep {
 absl::flat_hash_map<Lot, int64_t> LotsOf(const Report& report, const Balance* balance) {
   absl::flat_hash_map<Lot, int64_t> lots;
   if (balance == nullptr) return lots;
-  lots.reserve(balance->shares.size());
+  const std::vector<Share> shares = balance->shares.List();
+  lots.reserve(shares.size());
   // The main process starts with everything. Workers take their part from it, and stacks take theirs from their role.
   const auto move = [&](const Lot& from, const Lot& to, int64_t bytes) {
     lots[from] -= bytes;
@@ -19,7 +20,7 @@ absl::flat_hash_map<Lot, int64_t> LotsOf(const Report& report, const Balance* ba
     for (const GroupBalance& group : balance->groups)
       move({account}, {account, report.groups[group.group].role}, group.accounts[account]);
   }
-  for (const Share& share : balance->shares) {
+  for (const Share& share : shares) {
     const Role role = report.groups[share.group].role;
     move({share.account, role}, {share.account, role, share.stack, share.path}, share.bytes);
   }

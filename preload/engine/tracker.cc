@@ -91,7 +91,7 @@ void OnThreadEnd(void* /*unused*/) {
   OnSideStack(*session, [&, period = gap.period](const Registers& registers) {
     const auto address = reinterpret_cast<uintptr_t>(block);
     // An allocator's own functions, such as jemalloc's dallocx, free behind the hooks' back.
-    if (MayBeSampled(block)) Remove(*session, address);
+    if (process.filter.Confirms(address)) Remove(*session, address);
     // A library's pool thread works for whoever calls the library next, not for the line that started it.
     const ledger::StackId stack =
         session->stacks.Capture(registers, self.stack, package == nullptr ? OwnOrigin(*session) : 0);
@@ -116,7 +116,7 @@ void* RecordLibraryBlock(void* block, size_t size, const char* package) {
   return Record(block, size, ledger::Kind::kHeap, package);
 }
 
-std::optional<Sample> ForgetBlock(void* block) {
+std::optional<Sample> ForgetLikelySample(void* block) {
   if (self.busy) return std::nullopt;
   const Busy busy;
   Session* session = ExistingSession();

@@ -20,8 +20,12 @@ void* RecordBlock(void* block, size_t size, ledger::Kind kind = ledger::Kind::kH
 // The same for a library's own allocator. `package` must last, and is as in ledger::LibraryQuestion.
 void* RecordLibraryBlock(void* block, size_t size, const char* package);
 
+std::optional<ledger::Sample> ForgetLikelySample(void* block);
+
 // Call before the allocator gets the block back, or another thread could be given its address first.
-std::optional<ledger::Sample> ForgetBlock(void* block);
+[[gnu::always_inline]] inline std::optional<ledger::Sample> ForgetBlock(void* block) {
+  return process.filter.Confirms(reinterpret_cast<uintptr_t>(block)) ? ForgetLikelySample(block) : std::nullopt;
+}
 
 // Undoes ForgetBlock after a failed realloc.
 void RestoreBlock(void* block, const ledger::Sample& sample);

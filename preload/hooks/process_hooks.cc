@@ -133,6 +133,7 @@ void NoteExit(int status) {
 void InstallProcessHandlers() {
   constexpr int kWipeOnFork = 18;
   if (os::Syscall(SYS_madvise, &process, sizeof process, kWipeOnFork) != 0) settings.unwiped_pid = os::Pid();
+  os::Syscall(SYS_madvise, &process, sizeof process, MADV_NOHUGEPAGE);
   pthread_atfork(BeforeFork, InParent, InChild);
   on_exit([](int status, void*) { NoteExit(status); }, nullptr);
 }

@@ -24,7 +24,7 @@ bool TakeText(const LoadedSegments& loaded, uintptr_t& address, std::string_view
 
 bool IsRowOf(const LoadedSegments& loaded, MethodRow row, const MethodWrap& wrap) {
   return (row.flags == kOneObject || !wrap.takes_one_object) && TakeText(loaded, row.name, wrap.name) &&
-         TakeText(loaded, row.name, {"", 1}) && TakeText(loaded, row.doc, wrap.name) &&
+         TakeText(loaded, row.name, {"\0", 1}) && TakeText(loaded, row.doc, wrap.name) &&
          TakeText(loaded, row.doc, wrap.doc);
 }
 

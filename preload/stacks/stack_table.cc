@@ -5,6 +5,8 @@ namespace memcreep::shim {
 using ledger::Mix;
 using ledger::StackId;
 
+constexpr std::string_view kImporter = "<frozen importlib";
+
 StackId StackTable::Capture(const Registers& registers, StackBounds bounds, StackId origin) {
   std::array<NativeFrame, kMaxNativeFrames> native;
   std::array<PythonFrame, kMaxPythonFrames> python;
@@ -85,22 +87,38 @@ size_t StackTable::Merge(std::span<const NativeFrame> native, std::span<const Py
   return count;
 }
 
+// How many of the innermost frames. Of the others, a crowded table takes only those that may be the user's.
+ptrdiff_t StackTable::CountKeptWhole(std::span<const Frame> frames, uint64_t salt) {
+  constexpr ptrdiff_t kInnermost = 4;
+  constexpr size_t kEighth = ledger::kShapes[ledger::kNodes].capacity / 8;
+  const uint64_t used = file_.header().used[ledger::kNodes].load(std::memory_order_relaxed);
+  if (used < kEighth || std::ranges::none_of(frames, &Frame::python)) return std::ssize(frames);
+  if (used > 7 * kEighth) {
+    file_.Note(ledger::kTableFull);
+    return kInnermost;
+  }
+  // The ways by which a framework's modules import each other would fill it, and tell nothing.
+  const auto importer = std::ranges::find_if(frames, [&](const Frame& frame) {
+    if (frame.python == nullptr) return false;
+    const auto example = static_cast<StackId>(frames_.Find(Mix(salt, frame.identity())));
+    return PlaceHas(example != 0 ? node(example) : Describe(frame, salt).value_or(ledger::Node{}), kImporter);
+  });
+  return importer - frames.begin();
+}
+
 // With no room left, `stack` is the outer part, which is the best that is known.
 bool StackTable::InternFrames(std::span<const Frame> frames, uint64_t salt, StackId& stack) {
-  // The table's last eighth is kept for the frames that name a site, and the innermost few.
-  constexpr ptrdiff_t kInnermost = 4;
-  const bool is_crowded = file_.header().used[ledger::kNodes].load(std::memory_order_relaxed) >
-                          ledger::kShapes[ledger::kNodes].capacity / 8 * 7;
-  const bool shortens = is_crowded && std::ranges::any_of(frames, &Frame::python);
-  if (shortens) file_.Note(ledger::kTableFull);
+  const ptrdiff_t whole = CountKeptWhole(frames, salt);
   for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
-    const bool may_be_left_out = shortens && frames.rend() - frame > kInnermost;
+    const bool may_be_left_out = frames.rend() - frame > whole;
     if (may_be_left_out && frame->python == nullptr) continue;
     const uint64_t key = Mix(salt, frame->identity());
     const auto example = static_cast<StackId>(frames_.Find(key));
     std::optional<ledger::Node> wanted = example != 0 ? node(example) : Describe(*frame, salt);
     if (!wanted) return false;
     if (may_be_left_out && PlaceHas(*wanted, "-packages/")) continue;
+    // One frame of each run of the import machinery's says enough.
+    if (may_be_left_out && stack != 0 && PlaceHas(*wanted, kImporter) && PlaceHas(node(stack), kImporter)) continue;
     wanted->parent = stack;
     const StackId id = InternNode(*wanted);
     if (id == 0) return false;

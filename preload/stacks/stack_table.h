@@ -41,6 +41,7 @@ class StackTable {
   };
 
   static size_t Merge(std::span<const NativeFrame> native, std::span<const PythonFrame> python, Frame* merged);
+  ptrdiff_t CountKeptWhole(std::span<const Frame> frames, uint64_t salt);
   bool InternFrames(std::span<const Frame> frames, uint64_t salt, ledger::StackId& stack);
   std::optional<ledger::Node> Describe(const Frame& frame, uint64_t salt);
   bool PlaceHas(const ledger::Node& frame, std::string_view part) const;

@@ -11,33 +11,51 @@
 // - An address is inserted after the allocator returns it and removed before the allocator gets it back. So no two
 //   threads work on one address at once, and the allocator orders one owner's removal before the next one's insertion.
 // - The filter counts an address from before malloc returns until free is called, so the job's own ordering makes a
-//   relaxed load enough. A count that reaches 255 stays there, which costs time and never a sample.
+//   relaxed load enough. A count that reaches the top stays there, which costs time and never a sample.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "preload/tables/ledger_file.h"
 
 namespace memcreep::shim {
 
-// Lets `free` rule out nearly every address with one load. One count covers 256 bytes, so that one cache line of it
-// serves 16 KiB of the heap: the load's misses were the shim's largest cost in a training loop.
+// Lets `free` rule out nearly every address with one load. One byte covers 256 bytes, so that one cache line of it
+// serves 16 KiB of the heap: the load's misses were the shim's largest cost in a training loop. Its pages are touched
+// only where there are samples, so it takes a 256th of the heap, and 4 MiB at most.
+//
+// A byte is 0, or the fingerprint of its only sample, or a count. The fingerprint turns away a block that only shares
+// the byte, without the table's cache misses.
 class FreeFilter {
  public:
-  bool MayHold(uintptr_t address) const { return counts_[Index(address)].load(std::memory_order_relaxed) != 0; }
+  bool MayHold(uintptr_t address) const { return Load(address) != 0; }
+
+  bool Confirms(uintptr_t address) const {
+    const uint8_t seen = Load(address);
+    return seen >= kCountOfOne || seen == Fingerprint(address);
+  }
 
   void Change(uintptr_t address, int step) {
-    std::atomic<uint8_t>& count = counts_[Index(address)];
-    uint8_t seen = count.load(std::memory_order_relaxed);
-    while (seen != UINT8_MAX && !count.compare_exchange_weak(seen, seen + step, std::memory_order_relaxed)) {
+    std::atomic<uint8_t>& byte = bytes_[Index(address)];
+    const auto changed = [&](uint8_t seen) -> uint8_t {
+      if (seen == 0) return Fingerprint(address);
+      const int count = std::max(seen, kCountOfOne) + step;
+      return count < kCountOfOne ? 0 : count;
+    };
+    uint8_t seen = byte.load(std::memory_order_relaxed);
+    while (seen != UINT8_MAX && !byte.compare_exchange_weak(seen, changed(seen), std::memory_order_relaxed)) {
     }
   }
 
  private:
-  static constexpr size_t kCounts = 1 << 18;
-  static size_t Index(uintptr_t address) { return (static_cast<uint32_t>(address) >> 8) % kCounts; }
+  static constexpr size_t kBytes = 1 << 22;
+  static constexpr uint8_t kCountOfOne = 192;
+  static size_t Index(uintptr_t address) { return (static_cast<uint32_t>(address) >> 8) % kBytes; }
+  static uint8_t Fingerprint(uintptr_t address) { return 1 + (address * 0x9e37'79b9'7f4a'7c15 >> 57); }
+  uint8_t Load(uintptr_t address) const { return bytes_[Index(address)].load(std::memory_order_relaxed); }
 
-  std::array<std::atomic<uint8_t>, kCounts> counts_;
+  std::array<std::atomic<uint8_t>, kBytes> bytes_;
 };
 
 class LiveTable {

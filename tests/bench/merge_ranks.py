@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Reports on a synthetic job of 512 ranks on 64 hosts. Fails above 10 s of CPU or 1 GiB, or on a wrong answer.
+"""Reports on a synthetic job of 512 ranks on 64 hosts. Fails above 5 s of CPU or 256 MiB, or on a wrong answer.
 
 Usage: merge_ranks.py [EPOCHS [STACKS]]    Build the target many_ranks first.
 """
@@ -34,7 +34,7 @@ def main():
     print(f"merged in {cpu:.1f} s of CPU ({elapsed:.1f} s elapsed) and {peak:.0f} MiB; ranks that differ: {odd}")
     leak = report["findings"][0]
     is_right = odd == leak["ranks"] == [LEAKING_RANK] and leak["site"]["line"] == 1
-    return 0 if is_right and cpu <= 10 and peak <= 1024 else 1
+    return 0 if is_right and cpu <= 5 and peak <= 256 else 1
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ HERE = Path(__file__).resolve().parent
 SET_CHILD_SUBREAPER = 36
 DEEP_BLOCKS = 1_000_000
 STARTS = 1000
-PATIENCE_SECONDS = 300  # heaptrack can deadlock forked workers.
+PATIENCE_SECONDS = 600  # heaptrack can deadlock forked workers.
 MOST_CPUS = 2  # Each has a pair of its own.
 TOOLS = ["memcreep", "heaptrack", "memray", "jemalloc-prof"]
 # jemalloc's profiler is compared with jemalloc, and the rest with the bare program.
@@ -43,7 +43,7 @@ def workloads(options):
         "deep-blocks": Work([programs / "deep_blocks", DEEP_BLOCKS], DEEP_BLOCKS),
         "process-start": Work(["sh", "-c", f"for i in $(seq {STARTS}); do /bin/true; done"], STARTS),
     }
-    for name in ("objects", "torch", "mlp", "cnn", "transformer"):
+    for name in ("objects", "torch", "mlp", "cnn", "transformer", "printing", "leaking"):
         works[name] = Work([options.python, HERE / "workloads.py", name])
     return works
 

@@ -1,11 +1,11 @@
-"""Usage: size.py [shim|collector|epochs|week|large|allocators]...    Measures what memcreep itself takes up."""
+"""Usage: size.py [shim|collector|epochs|steps|week|beside|allocators]...    Measures what memcreep itself takes up."""
 
-import ctypes
 import json
 import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -15,16 +15,15 @@ LONG_RUN = [BUILD / "tests/bench/long_run", BUILD / "lib/libmemcreep.so"]
 PYTHON = "/usr/bin/python3"
 MIB = 1 << 20
 
-# Epochs of six seconds, in a process that holds 10 GB and maps and unmaps all the while.
-LARGE_JOB = """
-import mmap, sys, time
-data = b"x" * 10_000_000_000
-for epoch in range(10 * int(sys.argv[1])):
-    print("epoch", epoch, flush=True)
-    began = time.monotonic()
-    while time.monotonic() < began + 6:
-        with mmap.mmap(-1, 1 << 20, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE):
-            sum(range(50_000))
+# It has 400 live sites, and leaks.
+STEPS_JOB = """
+import sys
+exec("".join(f"layer{n} = bytes(1 << 20)\\n" for n in range(400)))
+kept = []
+for step in range(1_000_000):
+    print("step", step, sum(range(1000)))
+    if step % 10_000 == 0:
+        kept.append(b"x" * (1 << 20))
 """
 
 
@@ -54,9 +53,10 @@ def watch(name, *command, **options):
 
 def describe(recording):
     size = sum(path.stat().st_size for path in Path(recording).iterdir() if path.is_file())
-    usage = run(MEMCREEP, "report", recording, "--format", "json")
-    cost = f"{cpu(usage):.2f} s and {usage.ru_maxrss / 1024:.0f} MiB"
-    print(f"{recording}: {size / 1e6:.1f} MB on disk; its report takes {cost}")
+    print(f"{recording}: {size / 1e6:.1f} MB on disk, {len(report(recording)['epochs'])} rounds listed")
+    for command in (["report", "--format", form] for form in ("text", "json", "html")):
+        usage = run(MEMCREEP, *command, recording)
+        print(f"  {command[-1]}: {cpu(usage):.2f} s and {usage.ru_maxrss / 1024:.0f} MiB")
 
 
 def shim():
@@ -83,20 +83,30 @@ def epochs():
         describe(f"{count}-epochs")
 
 
+def steps():
+    watch("a-million-steps", PYTHON, "-c", STEPS_JOB)
+    describe("a-million-steps")
+
+
 def week():
-    usage = run(*LONG_RUN, "week", 8, 0, 7 * 24)
-    print(f"a week of ticks of 9 processes: the collector's highest RSS is {usage.ru_maxrss / 1024:.0f} MiB")
-    describe("week")
+    run(*LONG_RUN, "a-week-of-64-processes", 63, 0, 7 * 24)
+    describe("a-week-of-64-processes")
 
 
-def large():
-    """A page walk stalls the job for at most as long as it runs, so the collector's CPU time bounds both costs."""
-    set_child_subreaper = 36
-    ctypes.CDLL(None).prctl(set_child_subreaper, 1, 0, 0, 0)
-    for minutes in (1, 5):
-        job = run("env", f"LD_PRELOAD={LONG_RUN[1]}", f"MEMCREEP_OUTPUT={minutes}", PYTHON, "-c", LARGE_JOB, minutes)
-        share = cpu(os.wait3(0)[2]) / cpu(job)
-        print(f"10 GB process, {minutes} min: the collector takes {share:.2%} of the job's CPU time")
+def beside():
+    """What `run` and `watch` take while a PyTorch job lives."""
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    job = [PYTHON, ROOT / "examples/python_objects.py", "--epochs=10000"]
+    runner = subprocess.Popen([MEMCREEP, "run", "-o", "beside", "--limit", "100GiB", "--", *job], **quiet)
+    time.sleep(5)
+    watcher = subprocess.Popen([MEMCREEP, "watch", "beside", "--interval", "1"], **quiet)
+    time.sleep(30)
+    status = Path(f"/proc/{runner.pid}/status").read_text()
+    watcher.terminate()
+    share = cpu(os.wait4(watcher.pid, 0)[2]) / 30
+    runner.terminate()
+    runner.wait()
+    print(f"run: {int(status.split('VmHWM:')[1].split()[0]) / 1024:.0f} MiB at most; watch: {share:.1%} of a CPU")
 
 
 def allocators():
@@ -107,7 +117,7 @@ def allocators():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (shim, collector, epochs, week, large, allocators)}
+    parts = {part.__name__: part for part in (shim, collector, epochs, steps, week, beside, allocators)}
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         for chosen in sys.argv[1:] or parts:

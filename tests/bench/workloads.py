@@ -1,15 +1,24 @@
-"""Usage: workloads.py mlp|cnn|transformer|torch|objects [COUNT]    The Python work that overhead.py times."""
+"""Usage: workloads.py mlp|cnn|transformer|torch|objects|printing|leaking [COUNT]    The Python work that overhead.py times."""
 
 import sys
+import zlib
 from pathlib import Path
 
 EPOCHS = 3
+LEAKING_EPOCHS = 40  # About five minutes, while it shares a CPU.
 
 
 def build_objects():
     for i in range(int(sys.argv[2]) if len(sys.argv) > 2 else 6_000_000):
         record = {"pair": [i, i + 1], "name": str(i)}
     return record
+
+
+def print_lines():
+    """About a millisecond of arithmetic for each."""
+    data = bytes(1 << 20)
+    for step in range(6000):
+        print(f"step {step} loss {zlib.crc32(data, step) / 1e9:.4f} lr 0.0003 took 1.0 ms", flush=True)
 
 
 def train(kind):
@@ -21,7 +30,7 @@ def train(kind):
 
     torch.manual_seed(0)
     torch.set_num_threads(1)
-    if kind == "mlp":
+    if kind in ("mlp", "leaking"):
         count, workers = 60_000, 0
         layers = [nn.Linear(fashion.PIXELS, 256), nn.ReLU(), nn.Linear(256, 128), nn.ReLU(), nn.Linear(128, 10)]
     elif kind == "cnn":
@@ -35,14 +44,19 @@ def train(kind):
     learner = fashion.Learner(nn.Sequential(*layers))
     learner.optimizer = torch.optim.Adam(learner.model.parameters())
     loader = DataLoader(TensorDataset(*fashion.load(count)), batch_size=64, shuffle=True, num_workers=workers)
-    for _ in fashion.epochs(EPOCHS):
+    seen = []
+    for _ in fashion.epochs(LEAKING_EPOCHS if kind == "leaking" else EPOCHS):
         for batch in loader:
             learner.step(*batch)
+            if kind == "leaking":
+                seen.append(batch[0][:4].clone())
 
 
 if __name__ == "__main__":
     if sys.argv[1] == "objects":
         build_objects()
+    elif sys.argv[1] == "printing":
+        print_lines()
     elif sys.argv[1] == "torch":
         __import__("torch")
     else:

@@ -35,6 +35,7 @@ inline void AnalyzeAndRender(Recording& recording, Reach reach) {
 inline void FuzzJournal(std::string_view bytes, Reach reach = Reach::kRenderers) {
   const google::protobuf::LogSilencer quiet;
   Recording recording;
+  if (bytes.size() % 4 == 0) recording.room_of_host = 4096;
   HostRecording* host = &recording.hosts[""];
   const JournalEnd end = ReadJournal(bytes, [&](journal::Record& record) {
     if (record.has_host()) (host = &recording.hosts[record.host().key()])->host = record.host();

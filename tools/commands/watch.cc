@@ -48,23 +48,30 @@ bool Attend(Screen* screen, const Report& report, const std::function<bool()>& i
 // Returns when the job has ended, or with the exit status if the watching has.
 std::optional<int> Follow(Report report, const WatchOptions& options) {
   const fs::path directory = report.recording;
+  RecordingFollower follower;
+  Duration cost{};
   std::future<absl::StatusOr<Report>> next;  // It outlives the screen, which is then given back at once.
   const std::unique_ptr<Screen> screen = Screen::Open();
   const Duration interval = options.interval.value_or(screen ? 1 : 5) * 1s;
-  for (Duration cost{};;) {
+  for (;;) {
     if (screen) {
       screen->Show(report);
     } else if (const int status = Emit(StatusLine(report) + "\n", ""); status != kExitOk) {
       return status;
     }
-    // A long recording is read less often, so that watching takes at most a tenth of a CPU from the job.
-    const Instant due = Now() + std::max(interval, 10 * cost);
+    // A large job is judged less often, so that watching takes under 2% of a CPU from it.
+    const Instant due = Now() + std::max(interval, 70 * cost);
     if (!Attend(screen.get(), report, [&] { return Now() >= due; })) return kExitOk;
-    const Duration cpu_before = OwnCpuTime();
-    next = std::async(std::launch::async, [&] { return PeekReport(directory, options.question); });
+    next = std::async(std::launch::async, [&] {
+      // The first update reads all, and says nothing about what the next will cost.
+      if (follower.recording().hosts.empty()) follower.Update(directory).IgnoreError();
+      const Duration cpu_before = OwnCpuTime();
+      absl::StatusOr<Report> read = FollowReport(follower, directory, options.question);
+      cost = OwnCpuTime() - cpu_before;
+      return read;
+    });
     const auto is_read = [&] { return next.wait_for(std::chrono::seconds(0)) == std::future_status::ready; };
     if (!Attend(screen.get(), report, is_read)) return kExitOk;
-    cost = OwnCpuTime() - cpu_before;
     absl::StatusOr<Report> read = next.get();
     if (!IsRunning(read)) return std::nullopt;
     report = *std::move(read);

@@ -24,7 +24,7 @@ Duration EarlyWarning::Poll() {
   if (Now() >= next_) {
     const Duration cpu_before = OwnCpuTime();
     std::optional<Warning> warning;
-    if (const absl::StatusOr<Report> report = PeekReport(recording_.Now()); report.ok())
+    if (const absl::StatusOr<Report> report = FollowReport(follower_, recording_.Now()); report.ok())
       warning = WarningFor(*report, subjects_);
     mi_collect(true);
     if (warning) {

@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "core/base/system.h"
+#include "core/recording/load.h"
 
 namespace memcreep {
 
@@ -17,6 +17,7 @@ class EarlyWarning {
 
  private:
   const MovablePath& recording_;
+  RecordingFollower follower_;
   bool enabled_;
   Instant started_, next_;
   std::set<std::string> subjects_;  // Of the warnings so far.

@@ -35,7 +35,8 @@ std::vector<Card> CulpritCards(const std::vector<size_t>& culprits, const Report
       return std::ranges::count(culprits, finding - report.diagnosis.findings.data()) == 0;
     };
     // The culprits' lines come first.
-    if (std::ranges::stable_partition(entry.findings, std::not_fn(is_innocent)).size() < entry.findings.size())
+    auto& findings = entry.findings;
+    if (std::stable_partition(findings.begin(), findings.end(), std::not_fn(is_innocent)) != findings.begin())
       cards.push_back(CardOf(entry, report));
   }
   return cards;

@@ -55,4 +55,10 @@ absl::StatusOr<Report> PeekReport(const std::filesystem::path& directory, const 
   return Analyze(*recording, question);
 }
 
+absl::StatusOr<Report> FollowReport(RecordingFollower& follower, const std::filesystem::path& directory,
+                                    const Question& question) {
+  if (absl::Status status = follower.Update(directory); !status.ok()) return status;
+  return Analyze(follower.recording(), question);
+}
+
 }  // namespace memcreep

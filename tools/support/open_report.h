@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/model/report.h"
-#include "core/recording/recording.h"
+#include "core/recording/load.h"
 
 namespace memcreep {
 
@@ -27,5 +27,9 @@ absl::StatusOr<Report> ReadReport(const std::vector<std::filesystem::path>& dire
 
 // For a job that is known to be running: does not wait, and resolves only the symbols that the recording has.
 absl::StatusOr<Report> PeekReport(const std::filesystem::path& directory, const Question& question = {});
+
+// The same again and again, in little memory.
+absl::StatusOr<Report> FollowReport(RecordingFollower& follower, const std::filesystem::path& directory,
+                                    const Question& question = {});
 
 }  // namespace memcreep

@@ -36,13 +36,15 @@ inline void AddDeepStacks(Report& report, uint32_t count, std::mt19937& random) 
 
 inline Balance JitteringBalance(const Report& report, int64_t epoch, double seconds, std::mt19937& random) {
   Balance balance{.seconds = seconds, .groups = {{.group = 0, .processes = 1}, {.group = 1, .processes = 63}}};
+  std::vector<Share> shares;
   for (uint32_t stack = 1; stack < report.stacks.size(); ++stack) {
     const int64_t bytes = stack == 1 ? epoch * kLargeReportLeak : static_cast<int64_t>(random() % (4 * kMiB));
     const uint32_t group = stack % 4 == 0 ? 1 : 0;
     const Account account = group == 1 ? Account::kCopied : Account::kHeap;
-    balance.shares.push_back({bytes, 1, stack, 0, group, account});
+    shares.push_back({bytes, 1, stack, 0, group, account});
     balance.groups[group].accounts[account] += bytes;
   }
+  balance.shares = Shares(std::move(shares));
   for (const GroupBalance& group : balance.groups) balance.accounts += group.accounts;
   for (int64_t& bytes : balance.accounts.bytes) bytes += 100 * kMiB + static_cast<int64_t>(random() % kMiB);
   return balance;

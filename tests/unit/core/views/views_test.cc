@@ -19,7 +19,7 @@ TEST_CASE("lots add up to the total, even where stacks claim more than their acc
   int64_t sum = 0;
   for (const auto& [lot, bytes] : LotsOf(report, &*report.peak)) sum += bytes;
   CHECK(sum == report.peak->total());
-  CHECK(LotsOf(report, &*report.peak).at({Account::kCopied, Role::kWorkers, 4}) == report.peak->shares[3].bytes);
+  CHECK(LotsOf(report, &*report.peak).at({Account::kCopied, Role::kWorkers, 4}) == report.peak->shares.List()[3].bytes);
 }
 
 TEST_CASE("a history adds up at every checkpoint, and keeps the leak's site, whatever its budget") {

@@ -41,7 +41,7 @@ TEST_CASE("samples that other threads insert are found once, while the table gro
     inserted.arrive_and_wait();
     const uint64_t other = (self + 1) % kThreads;
     for (uint64_t i = 0; i < kEach; i += 2) {
-      wrong += !filter->MayHold(address(other, i));
+      wrong += !filter->Confirms(address(other, i));
       wrong += table.Remove(address(other, i)).value_or(ledger::Sample{}).size != i + 1;
       wrong += table.Remove(address(other, i)).has_value();
       wrong += !table.Insert(address(other, kEach + i), {.size = 1, .weight = 1});
@@ -59,6 +59,24 @@ TEST_CASE("a saturated count of the filter never lets a sample through") {
   for (int i = 0; i < 300; ++i) filter->Change(4096, +1);
   for (int i = 0; i < 299; ++i) filter->Change(4096, -1);
   CHECK(filter->MayHold(4096));
+  CHECK(filter->Confirms(4096));
+}
+
+TEST_CASE("the filter confirms every sample, and hardly any other block, among those of 128 GiB") {
+  const Zeroed<shim::FreeFilter> filter;
+  constexpr uint64_t kSamples = 1 << 17, kBase = uint64_t{1} << 40;
+  const auto sample = [](uint64_t i) { return kBase + (i << 20) + ledger::Mix(0, i) % (1 << 16) * 16; };
+  for (uint64_t i = 0; i < kSamples; ++i) filter->Change(sample(i), +1);
+  uint64_t missed = 0, mistaken = 0, left = 0;
+  for (uint64_t i = 0; i < kSamples; ++i) mistaken += filter->Confirms(kBase / 2 + 48 * i);
+  for (uint64_t i = 0; i < kSamples; ++i) {
+    missed += !filter->Confirms(sample(i));
+    filter->Change(sample(i), -1);
+  }
+  for (uint64_t i = 0; i < kSamples; ++i) left += filter->MayHold(sample(i));
+  CHECK(missed == 0);
+  CHECK(left == 0);
+  CHECK(mistaken < kSamples / 500);
 }
 
 TEST_CASE("threads that intern the same strings get the same ids") {

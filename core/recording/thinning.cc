@@ -1,0 +1,177 @@
+#include "core/recording/thinning.h"
+
+#include <bit>
+
+#include "absl/container/btree_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "core/recording/ledger_fold.h"
+
+namespace memcreep {
+namespace {
+
+using journal::Reading;
+
+constexpr Duration kKeptWhole = 70s;  // A post-mortem shows the last minute.
+constexpr size_t kMostStretches = 8192, kFewestStretches = 32, kFewBoundaries = 128;
+constexpr size_t kFirstBoundaries = 3;  // They tell where the count begins, and end the warm-up.
+
+bool HasDetail(const Reading& reading, bool (journal::Detail::*has)() const) {
+  return std::ranges::any_of(reading.processes(), [&](const auto& entry) { return (entry.detail().*has)(); });
+}
+
+uint64_t GaugeOf(const Reading& reading) {
+  uint64_t kib = 0;
+  for (const journal::ProcessReading& entry : reading.processes())
+    kib += entry.anon_kib() + entry.swap_kib() + entry.shmem_kib() + entry.spike_kib();
+  return kib;
+}
+
+std::vector<bool> ChooseKept(const HostRecording& host, size_t stretches, bool thins_boundaries) {
+  enum Merit { kHighestTick, kHighestItemized, kLastWalk, kRoundestNumber, kLastCensus };
+  absl::flat_hash_map<int64_t, int> roundness;
+  // Every host then keeps the same epochs.
+  for (const journal::Mark& mark : host.marks)
+    roundness[mark.time_ns()] = std::countr_zero(static_cast<uint64_t>(mark.number()));
+  const std::vector<Reading>& readings = host.readings;
+  const int64_t begin = readings.front().time_ns(), end = readings.back().time_ns();
+  const int64_t width = (end - begin) / static_cast<int64_t>(stretches) + 1;
+  const int64_t whole_from = end - std::min(kKeptWhole.count(), (end - begin) / 8);
+
+  std::vector<bool> is_kept(readings.size());
+  absl::flat_hash_map<std::pair<int64_t, Merit>, std::pair<uint64_t, size_t>> best;
+  for (size_t i = 0, boundaries = 0; i < readings.size(); ++i) {
+    const Reading& reading = readings[i];
+    const int64_t stretch = (reading.time_ns() - begin) / width;
+    const auto compete = [&](int64_t where, Merit merit, uint64_t score) {
+      best[{where, merit}] = std::max(best[{where, merit}], std::pair(score, i));
+    };
+    const Reading::Cause cause = reading.cause();
+    compete(stretch, cause == Reading::TICK || cause == Reading::EXIT ? kHighestTick : kHighestItemized,
+            GaugeOf(reading));
+    if (HasDetail(reading, &journal::Detail::has_walk)) compete(stretch, kLastWalk, 0);
+    if (HasDetail(reading, &journal::Detail::is_census)) compete(0, kLastCensus, 0);
+    if (cause == Reading::BOUNDARY) compete(stretch, kRoundestNumber, roundness[reading.time_ns()]);
+    is_kept[i] = i == 0 || reading.time_ns() >= whole_from || cause == Reading::DEATH ||
+                 (cause == Reading::BOUNDARY && (!thins_boundaries || boundaries++ < kFirstBoundaries));
+  }
+  for (const auto& [place, winner] : best) is_kept[winner.second] = true;
+  const auto last =
+      std::find_if(readings.rbegin(), readings.rend(), [](const Reading& r) { return r.cause() != Reading::TICK; });
+  if (last != readings.rend()) is_kept[readings.rend() - last - 1] = true;
+  return is_kept;
+}
+
+// What the dropped readings of one process have changed.
+class Backlog {
+ public:
+  void Take(journal::Detail& detail) {
+    absl::erase_if(holdings_, [&](const auto& holding) {
+      return detail.replaces_all() || (detail.replaces() && DepthOf(holding.first) == Depth::kOwnCounts);
+    });
+    replaces_ = replaces_ || detail.replaces();
+    replaces_all_ = replaces_all_ || detail.replaces_all();
+    for (journal::Holding& holding : *detail.mutable_holdings())
+      holdings_[{holding.kind(), holding.stack(), holding.path()}] = std::move(holding);
+    for (journal::Survivors& cohorts : *detail.mutable_survivors())
+      survivors_[{cohorts.kind(), cohorts.stack()}] = std::move(cohorts);
+  }
+
+  // Survivors wait for a census, since they are dated by it.
+  void GiveTo(journal::Detail& detail) {
+    if (holdings_.empty() && !replaces_ && !replaces_all_ && (survivors_.empty() || !detail.is_census())) return;
+    Take(detail);
+    detail.clear_holdings();
+    detail.clear_survivors();
+    detail.set_replaces(std::exchange(replaces_, false));
+    detail.set_replaces_all(std::exchange(replaces_all_, false));
+    for (auto& [key, holding] : std::exchange(holdings_, {})) *detail.add_holdings() = std::move(holding);
+    if (!detail.is_census()) return;
+    for (auto& [key, cohorts] : std::exchange(survivors_, {})) *detail.add_survivors() = std::move(cohorts);
+  }
+
+ private:
+  absl::btree_map<HoldingKey, journal::Holding> holdings_;
+  absl::btree_map<HoldingKey, journal::Survivors> survivors_;
+  bool replaces_ = false, replaces_all_ = false;
+};
+
+// A mark that is kept says how far its counter went meanwhile, since that may have started again.
+void DropMarks(std::vector<journal::Mark>& marks, const absl::flat_hash_set<int64_t>& times) {
+  struct Counter {
+    int64_t number;
+    uint64_t skipped;
+  };
+  absl::flat_hash_map<std::tuple<uint64_t, uint64_t, int, int>, Counter> counters;
+  std::vector<journal::Mark> kept;
+  for (journal::Mark& mark : marks) {
+    const auto [known, is_new] = counters.try_emplace({mark.process(), mark.sequence(), mark.kind(), mark.form()});
+    Counter& counter = known->second;
+    const uint64_t rise = mark.number() > counter.number ? static_cast<uint64_t>(mark.number()) - counter.number : 1;
+    const uint64_t advance = is_new ? 0 : mark.advance() != 0 ? mark.advance() : rise;
+    counter.number = mark.number();
+    if (times.contains(mark.time_ns())) {
+      counter.skipped += advance;
+      continue;
+    }
+    if (const uint64_t skipped = std::exchange(counter.skipped, 0))
+      mark.set_advance(std::min<uint64_t>(skipped + advance, UINT32_MAX));
+    kept.push_back(std::move(mark));
+  }
+  marks = std::move(kept);
+}
+
+void Drop(HostRecording& host, const std::vector<bool>& is_kept) {
+  absl::flat_hash_map<uint64_t, Backlog> backlogs;
+  absl::flat_hash_set<int64_t> boundaries;
+  std::vector<Reading> kept;
+  host.reading_bytes = 0;
+  for (size_t i = 0; i < is_kept.size(); ++i) {
+    Reading reading = std::move(host.readings[i]);
+    for (journal::ProcessReading& entry : *reading.mutable_processes()) {
+      if (!is_kept[i] && entry.has_detail()) backlogs[entry.process()].Take(*entry.mutable_detail());
+      if (!is_kept[i] || reading.cause() == Reading::TICK) continue;
+      if (const auto backlog = backlogs.find(entry.process()); backlog != backlogs.end())
+        backlog->second.GiveTo(*entry.mutable_detail());
+    }
+    if (is_kept[i]) {
+      host.reading_bytes += BytesOf(kept.emplace_back(std::move(reading)));
+    } else if (reading.cause() == Reading::BOUNDARY) {
+      boundaries.insert(reading.time_ns());
+    }
+  }
+  host.readings = std::move(kept);
+  host.has_lost_rounds = host.has_lost_rounds || !boundaries.empty();
+  if (!boundaries.empty()) DropMarks(host.marks, boundaries);
+}
+
+}  // namespace
+
+size_t BytesOf(const Reading& reading) {
+  constexpr size_t kPointer = sizeof(void*);
+  size_t bytes = sizeof reading;
+  for (const journal::ProcessReading& entry : reading.processes()) {
+    bytes += sizeof entry + kPointer;
+    if (!entry.has_detail()) continue;
+    const journal::Detail& detail = entry.detail();
+    bytes += sizeof detail + (detail.has_walk() ? sizeof(journal::Walk) : 0) +
+             detail.holdings_size() * (sizeof(journal::Holding) + 2 * kPointer) +
+             detail.activity_size() * (sizeof(journal::ThreadActivity) + kPointer);
+    for (const journal::Survivors& cohorts : detail.survivors())
+      bytes += sizeof cohorts + (6 + 3 * cohorts.kib_size()) * sizeof(uint64_t);
+  }
+  return bytes;
+}
+
+void ThinReadings(HostRecording& host, size_t most_bytes) {
+  const auto thin = [&](size_t from, size_t down_to, bool thins_boundaries) {
+    for (size_t stretches = from; stretches >= down_to && host.reading_bytes > most_bytes; stretches /= 2) {
+      if (stretches < host.readings.size()) Drop(host, ChooseKept(host, stretches, thins_boundaries));
+    }
+  };
+  const auto boundaries = static_cast<size_t>(std::ranges::count(host.readings, Reading::BOUNDARY, &Reading::cause));
+  const bool may_lose_rounds = host.has_lost_rounds || boundaries > kFewBoundaries;
+  if (!host.has_lost_rounds) thin(kMostStretches, may_lose_rounds ? kFewBoundaries : kFewestStretches, false);
+  if (may_lose_rounds) thin(kMostStretches, kFewestStretches, true);
+}
+
+}  // namespace memcreep
