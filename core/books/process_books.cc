@@ -99,9 +99,13 @@ void ProcessBooks::ApplyHoldings(const journal::Detail& detail) {
       if (detail.has_walk()) entry.is_filling = false;
     }
   }
+  const auto key_of = &std::pair<HoldingKey, Entry>::first;
+  absl::btree_map<HoldingKey, Entry> fresh;
   for (const Holding& holding : detail.holdings()) {
     if (!Holding::Kind_IsValid(holding.kind())) continue;
-    Entry& entry = holdings_[{holding.kind(), holding.stack(), holding.path()}];
+    const HoldingKey key{holding.kind(), holding.stack(), holding.path()};
+    const auto known = std::ranges::lower_bound(holdings_, key, {}, key_of);
+    Entry& entry = known != holdings_.end() && known->first == key ? known->second : fresh[key];
     entry.bytes = Amount(holding.bytes());
     entry.blocks = static_cast<double>(Amount(holding.blocks())) / ledger::kOneBlock;
     if (holding.has_untouched()) {
@@ -112,11 +116,13 @@ void ProcessBooks::ApplyHoldings(const journal::Detail& detail) {
       entry.walked_resident = resident;
     }
   }
+  const auto appended = holdings_.insert(holdings_.end(), fresh.begin(), fresh.end());
+  std::ranges::inplace_merge(holdings_, appended, {}, key_of);
   if (detail.replaces() || detail.replaces_all() || !detail.holdings().empty()) SumKnown();
 }
 
 void ProcessBooks::SumKnown() {
-  absl::erase_if(holdings_, [](const auto& holding) { return holding.second.bytes == 0; });
+  std::erase_if(holdings_, [](const auto& holding) { return holding.second.bytes == 0; });
   known_ = {};
   blocks_ = written_ = pinned_ = 0;
   for (const auto& [key, entry] : holdings_) {
@@ -140,7 +146,9 @@ void ProcessBooks::Guess() {
     if (const int64_t fresh = entry.Fresh(key.kind)) claims.emplace_back(fresh, &entry);
   }
   const auto meet = [](std::vector<std::pair<int64_t, Entry*>>& claims, int64_t room, int64_t tolerance) {
-    std::ranges::stable_sort(claims, {}, [](const auto& claim) { return claim.first; });
+    int64_t all = 0;
+    for (const auto& claim : claims) all = Amount(all + claim.first);
+    if (all > room + tolerance) std::ranges::stable_sort(claims, {}, [](const auto& claim) { return claim.first; });
     int64_t met = 0;
     auto claim = claims.begin();
     for (; claim != claims.end() && met + claim->first <= room + tolerance; ++claim)

@@ -68,7 +68,7 @@ class ProcessBooks {
   int threads_ = 0;
   bool is_unread_ = false;
   int64_t anon_beyond_blocks_ = anon_at_fork_.value_or(0);  // When the figures were last read.
-  absl::btree_map<HoldingKey, Entry> holdings_;             // Ordered, so that one recording always gives one report.
+  std::vector<std::pair<HoldingKey, Entry>> holdings_;      // In order, so that one recording always gives one report.
   // Sums over the holdings.
   Accounts known_, guessed_;
   int64_t blocks_ = 0, written_ = 0, pinned_ = 0;

@@ -109,6 +109,8 @@ Balance Replay::Itemize(StackCatalog& catalog) {
   std::map<uint32_t, GroupBalance> groups;
   absl::flat_hash_map<std::pair<uint32_t, HoldingKey>, size_t> places;
   std::vector<Share> shares;
+  absl::flat_hash_map<uint32_t, int> members;
+  ForEachProcess([&](uint32_t index, const ProcessBooks&, bool) { ++members[index]; });
   ForEachProcess([&](uint32_t index, const ProcessBooks& books, bool is_blind) {
     const Accounts accounts = books.accounts();
     balance.accounts += accounts;
@@ -119,14 +121,16 @@ Balance Replay::Itemize(StackCatalog& catalog) {
     group.threads += books.threads();
     group.rss += books.rss();
     group.accounts += accounts;
+    const bool is_alone = members[index] == 1;
     books.ForEachHolding([&](const HoldingKey& key, Account account, const ProcessBooks::Held& held) {
       if (held.resident == 0) return;
-      const auto [known, is_new] = places.try_emplace({index, key}, shares.size());
-      if (is_new)
+      // Workers hold memory at the same stacks.
+      const size_t place = is_alone ? shares.size() : places.try_emplace({index, key}, shares.size()).first->second;
+      if (place == shares.size())
         shares.push_back({0, 0, catalog.Stack(key.stack), catalog.Path(key.path), index, account,
                           key.kind == journal::Holding::ARENA});
-      shares[known->second].bytes += held.resident;
-      shares[known->second].blocks += static_cast<float>(held.blocks);
+      shares[place].bytes += held.resident;
+      shares[place].blocks += static_cast<float>(held.blocks);
     });
   });
   for (const auto& [index, group] : groups) balance.groups.push_back(group);

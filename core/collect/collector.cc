@@ -16,6 +16,14 @@ using ledger::MarkKind;
 bool IsRound(const ledger::Mark& mark) { return mark.kind == MarkKind::kExplicit || mark.kind == MarkKind::kLog; }
 bool IsEpoch(const ledger::Mark& mark) { return IsRound(mark) && ledger::IsEpoch(mark.form); }
 
+// What a walk alone can see move: copies, and the pages of files.
+uint64_t WalkedBytes(const Reading& reading) {
+  uint64_t bytes = 0;
+  for (const journal::ProcessReading& entry : reading.processes())
+    bytes += entry.detail().walk().anon_share() + entry.file_kib() * 1024;
+  return bytes;
+}
+
 bool IsMarkedlyAbove(uint64_t bytes, uint64_t before) {
   return bytes >= before + std::max<uint64_t>(48 << 20, before / 8);
 }
@@ -154,7 +162,8 @@ void Collector::ReadAtRound(bool is_epoch, int64_t number) {
     ReadInDetail(Reading::BOUNDARY, repeats ? Schedule::kOptional : NextBoundary());
     walked_epoch_ = number;
     walked_worker_exit_ = walked_worker_exit_ && repeats;
-  } else if (schedule_.SinceLastWalk(Age()) < std::clamp<Duration>(Age() / 12, 50ms, 10min)) {
+  } else if (schedule_.SinceLastWalk(Age()) <
+             std::clamp<Duration>(schedule_.Patience(reader_.Gauge()) * Age() / 12, 50ms, 10min)) {
     ReadInDetail(Reading::BOUNDARY, std::nullopt);
   } else {
     // These take the place of periodic walks, and leave those that epochs need.
@@ -248,8 +257,9 @@ void Collector::Tick() {
   if (IsMarkedlyAbove(reader_.Gauge(), highest_gauge_) && schedule_.SinceLastWalk(age) >= 500ms) {
     ReadInDetail(Reading::HIGH, Schedule::kHigh);
   } else if (age >= next_detail_age_) {
-    ReadInDetail(Reading::PERIODIC,
-                 schedule_.IsPeriodicWalkDue(age) ? std::optional(PurposeOfPeriodicWalk()) : std::nullopt);
+    ReadInDetail(Reading::PERIODIC, schedule_.IsPeriodicWalkDue(age, reader_.Gauge())
+                                        ? std::optional(PurposeOfPeriodicWalk())
+                                        : std::nullopt);
   }
   if (age >= next_churn_age_) KeepChurn();
 }
@@ -264,6 +274,7 @@ void Collector::ReadInDetail(Reading::Cause cause, std::optional<Schedule::Purpo
     reading = reader_.Walk(time);
     if (reading->approximate()) reading = reader_.Walk(time);
     schedule_.Charge(*walk_for, Age(), kernel_.OwnCpuTime() - cpu);
+    schedule_.NoteLevels(reader_.Gauge(), WalkedBytes(*reading));
   }
   if (!reading || reading->approximate()) {
     const bool approximate = reading.has_value();

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 
 #include "core/base/time.h"
 
@@ -12,7 +13,7 @@ class Schedule {
  public:
   // A tick costs about 60 µs for each process.
   static Duration TickInterval(Duration age, size_t processes = 1) {
-    return std::max<Duration>(age < 1min ? 100ms : 1000ms, static_cast<int64_t>(processes) * 2ms);
+    return std::max<Duration>(std::clamp<Duration>(age / 80, 100ms, 1s), static_cast<int64_t>(processes) * 2ms);
   }
 
   // The journal takes the highest tick of each of these.
@@ -60,13 +61,28 @@ class Schedule {
   Duration SinceLastWalk(Duration age) const { return age - last_walk_; }
   // Only walks show what forked workers copy, so they come faster while those are new.
   void NoteWorkers(Duration age) { first_workers_ = std::min(first_workers_, age); }
-  bool IsPeriodicWalkDue(Duration age) const {
+  // Call after each walk, with a rough total and with all that the walk found. While neither moves, walks get rarer.
+  void NoteLevels(uint64_t gauge, uint64_t walked) {
+    const bool has_moved = HasMoved(gauge, gauge_) || HasMoved(walked, walked_);
+    quiet_walks_ = has_moved ? 0 : quiet_walks_ + 1;
+    if (has_moved) std::tie(gauge_, walked_) = std::pair(gauge, walked);
+  }
+  int Patience(uint64_t gauge) const { return HasMoved(gauge, gauge_) ? 1 : std::min(1 + quiet_walks_, 4); }
+
+  bool IsPeriodicWalkDue(Duration age, uint64_t gauge) const {
     const Duration usual = std::clamp<Duration>(age / 8, 1s, 10min);
-    if (HasRounds(age) || age < first_workers_) return SinceLastWalk(age) >= usual;
-    return SinceLastWalk(age) >= std::clamp<Duration>((age - first_workers_) / 4, 200ms, usual);
+    const Duration interval =
+        HasRounds(age) || age < first_workers_ ? usual : std::clamp<Duration>((age - first_workers_) / 4, 200ms, usual);
+    return SinceLastWalk(age) >= std::min<Duration>(Patience(gauge) * interval, 10min);
   }
 
  private:
+  static bool HasMoved(uint64_t now, uint64_t before) {
+    return std::max(now, before) - std::min(now, before) > 4 << 20;
+  }
+
+  uint64_t gauge_ = 0, walked_ = 0;  // When they last moved.
+  int quiet_walks_ = 0;
   std::array<Duration, 4> spent_{};
   int64_t boundaries_ = 0, needed_boundary_ = 0;
   int64_t readings_ = 0, census_reading_ = 0;

@@ -271,7 +271,7 @@ Rules OfWhatIsNoLeak() {
                  "smaller type."},
       {.causes = {kPlateau},
        .advice = "A buffer or cache has filled up. Nothing needs fixing if the job fits at this level."},
-      {.causes = {kStep}, .advice = "It happened once. Nothing needs fixing if the job fits at this level."},
+      {.causes = {kStep}, .advice = "Nothing needs fixing if it happens only once, and the job fits at this level."},
       {.causes = {kOversubscription},
        .frames = "libopenblas|libscipy_openblas",
        .advice = "OpenBLAS started these threads. Set OPENBLAS_NUM_THREADS to the CPUs that each process may have."},

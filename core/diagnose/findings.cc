@@ -23,6 +23,15 @@ std::string PaceSentence(const Finding& finding, const std::string& unit) {
                 unit.empty() ? "second" : unit, ".");
 }
 
+// On time slices, loading the data is part of what is judged.
+bool IsBeforeRounds(const Look& look, const Evidence& evidence) {
+  if (look.round || &look == evidence.looks().data() || evidence.books().hosts.empty()) return false;
+  const Plan& plan = evidence.books().hosts[0].plan;
+  const double since_first =
+      plan.seconds_each.value_or(0) * (static_cast<double>(plan.number) - static_cast<double>(plan.first_number));
+  return evidence.books().epoch_source == EpochSource::kTime && (&look)[-1].seconds < plan.began_seconds - since_first;
+}
+
 }  // namespace
 
 Finding FindingAt(Cause cause, const SiteKey& key, const Traces& traces, const Evidence& evidence) {
@@ -108,6 +117,8 @@ Finding StepOrPlateauAt(const SiteTrend& site, const Evidence& evidence) {
   finding.stacks.resize(std::min(finding.stacks.size(), Finding::kMostStacks));
   if (!finding.stacks.empty()) finding.stack = finding.stacks[0].stack;
   finding.epoch = look.round;
+  finding.is_start_up =
+      evidence.books().stacks[finding.stack].import || (!is_plateau && IsBeforeRounds(look, evidence));
   const std::string when =
       look.round ? StrCat("in ", evidence.books().epoch_unit, " ", *look.round) : "at " + FormatDuration(look.seconds);
   finding.evidence = is_plateau ? StrCat("Memory grew by ", FormatBytes(site.trend.rise), ", and stopped ", when, ".")

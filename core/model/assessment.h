@@ -61,7 +61,7 @@ struct Finding {
   std::vector<int> ranks;  // Those in which it was found, if not all.
   std::vector<Cohort> cohorts;
   std::string activity;      // What the job was doing at a peak, such as "evaluation".
-  bool is_start_up = false;  // A peak before the first round.
+  bool is_start_up = false;  // It came before the first round, or from an import.
   std::string evidence;      // What was seen, in a sentence or two.
   std::string advice;
 };

@@ -10,7 +10,7 @@
 namespace memcreep {
 
 // How much memory the readings may take. With the books, a report then stays under 128 MiB.
-inline constexpr size_t kRoomForReport = 40 << 20, kRoomBesideJob = 5 << 20;
+inline constexpr size_t kRoomForReport = 32 << 20, kRoomBesideJob = 5 << 20;
 
 // Several directories are read as the hosts of one job.
 absl::StatusOr<Recording> LoadRecording(std::span<const std::filesystem::path> directories,

@@ -2,7 +2,6 @@
 
 #include <bit>
 
-#include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "core/recording/ledger_fold.h"
 
@@ -61,37 +60,65 @@ std::vector<bool> ChooseKept(const HostRecording& host, size_t stretches, bool t
   return is_kept;
 }
 
-// What the dropped readings of one process have changed.
+// What the dropped readings of one process have changed. It points into them.
 class Backlog {
  public:
   void Take(journal::Detail& detail) {
-    absl::erase_if(holdings_, [&](const auto& holding) {
-      return detail.replaces_all() || (detail.replaces() && DepthOf(holding.first) == Depth::kOwnCounts);
-    });
-    replaces_ = replaces_ || detail.replaces();
-    replaces_all_ = replaces_all_ || detail.replaces_all();
-    for (journal::Holding& holding : *detail.mutable_holdings())
-      holdings_[{holding.kind(), holding.stack(), holding.path()}] = std::move(holding);
-    for (journal::Survivors& cohorts : *detail.mutable_survivors())
-      survivors_[{cohorts.kind(), cohorts.stack()}] = std::move(cohorts);
+    Supersede(detail);
+    for (journal::Holding& holding : *detail.mutable_holdings()) holdings_[KeyOf(holding)] = &holding;
+    for (journal::Survivors& cohorts : *detail.mutable_survivors()) survivors_[KeyOf(cohorts)] = &cohorts;
   }
 
   // Survivors wait for a census, since they are dated by it.
   void GiveTo(journal::Detail& detail) {
-    if (holdings_.empty() && !replaces_ && !replaces_all_ && (survivors_.empty() || !detail.is_census())) return;
-    Take(detail);
-    detail.clear_holdings();
-    detail.clear_survivors();
+    Supersede(detail);
     detail.set_replaces(std::exchange(replaces_, false));
     detail.set_replaces_all(std::exchange(replaces_all_, false));
-    for (auto& [key, holding] : std::exchange(holdings_, {})) *detail.add_holdings() = std::move(holding);
-    if (!detail.is_census()) return;
-    for (auto& [key, cohorts] : std::exchange(survivors_, {})) *detail.add_survivors() = std::move(cohorts);
+    Give(holdings_, held_, *detail.mutable_holdings());
+    if (detail.is_census()) Give(survivors_, surviving_, *detail.mutable_survivors());
   }
 
  private:
-  absl::btree_map<HoldingKey, journal::Holding> holdings_;
-  absl::btree_map<HoldingKey, journal::Survivors> survivors_;
+  static HoldingKey KeyOf(const journal::Holding& holding) { return {holding.kind(), holding.stack(), holding.path()}; }
+  static HoldingKey KeyOf(const journal::Survivors& cohorts) { return {cohorts.kind(), cohorts.stack()}; }
+
+  void Supersede(const journal::Detail& detail) {
+    if (!detail.replaces() && !detail.replaces_all()) return;
+    absl::erase_if(holdings_, [&](const auto& holding) {
+      return detail.replaces_all() || DepthOf(holding.first) == Depth::kOwnCounts;
+    });
+    replaces_ = replaces_ || detail.replaces();
+    replaces_all_ = replaces_all_ || detail.replaces_all();
+  }
+
+  static bool IsGone(const journal::Holding& holding) { return holding.bytes() == 0; }
+  static bool IsGone(const journal::Survivors& cohorts) { return cohorts.kib().empty(); }
+
+  // What came and went between two kept readings is in neither.
+  template <typename Message>
+  static void Give(absl::flat_hash_map<HoldingKey, Message*>& older, absl::flat_hash_set<HoldingKey>& listed,
+                   google::protobuf::RepeatedPtrField<Message>& newer) {
+    for (const Message& message : newer) older.erase(KeyOf(message));
+    std::vector<std::pair<HoldingKey, Message*>> rest;
+    for (const auto& [key, message] : older) {
+      if (!IsGone(*message) || listed.contains(key)) rest.emplace_back(key, message);
+    }
+    older.clear();
+    // In order, so that one recording always gives one report.
+    std::ranges::sort(rest);
+    for (const auto& [key, message] : rest) newer.Add()->Swap(message);
+    for (const Message& message : newer) {
+      if (IsGone(message)) {
+        listed.erase(KeyOf(message));
+      } else {
+        listed.insert(KeyOf(message));
+      }
+    }
+  }
+
+  absl::flat_hash_set<HoldingKey> held_, surviving_;  // As the kept readings have it.
+  absl::flat_hash_map<HoldingKey, journal::Holding*> holdings_;
+  absl::flat_hash_map<HoldingKey, journal::Survivors*> survivors_;
   bool replaces_ = false, replaces_all_ = false;
 };
 
@@ -126,12 +153,12 @@ void Drop(HostRecording& host, const std::vector<bool>& is_kept) {
   std::vector<Reading> kept;
   host.reading_bytes = 0;
   for (size_t i = 0; i < is_kept.size(); ++i) {
-    Reading reading = std::move(host.readings[i]);
+    Reading& reading = host.readings[i];
     for (journal::ProcessReading& entry : *reading.mutable_processes()) {
       if (!is_kept[i] && entry.has_detail()) backlogs[entry.process()].Take(*entry.mutable_detail());
       if (!is_kept[i] || reading.cause() == Reading::TICK) continue;
-      if (const auto backlog = backlogs.find(entry.process()); backlog != backlogs.end())
-        backlog->second.GiveTo(*entry.mutable_detail());
+      if (entry.has_detail() || backlogs.contains(entry.process()))
+        backlogs[entry.process()].GiveTo(*entry.mutable_detail());
     }
     if (is_kept[i]) {
       host.reading_bytes += BytesOf(kept.emplace_back(std::move(reading)));
@@ -165,7 +192,12 @@ size_t BytesOf(const Reading& reading) {
 void ThinReadings(HostRecording& host, size_t most_bytes) {
   const auto thin = [&](size_t from, size_t down_to, bool thins_boundaries) {
     for (size_t stretches = from; stretches >= down_to && host.reading_bytes > most_bytes; stretches /= 2) {
-      if (stretches < host.readings.size()) Drop(host, ChooseKept(host, stretches, thins_boundaries));
+      if (stretches >= host.readings.size()) continue;
+      // Each pass moves many holdings, so one that would drop little is left out.
+      const std::vector<bool> is_kept = ChooseKept(host, stretches, thins_boundaries);
+      size_t kept_bytes = 0;
+      for (size_t i = 0; i < is_kept.size(); ++i) kept_bytes += is_kept[i] ? BytesOf(host.readings[i]) : 0;
+      if (kept_bytes < most_bytes || stretches / 2 < down_to) Drop(host, is_kept);
     }
   };
   const auto boundaries = static_cast<size_t>(std::ranges::count(host.readings, Reading::BOUNDARY, &Reading::cause));

@@ -55,7 +55,8 @@ std::vector<Entry> EntriesOf(const Report& report) {
     // Beside a leak, what stays level matters only if it is large.
     if (all > 0 && !entry.lead().is_growing && report.peak)
       entry.is_minor = entry.lead().bound_bytes.value_or(entry.lead().bytes) < report.peak->total() / 10;
-    if (entry.lead().is_start_up && all > 0 && !is_short_of_memory) entry.is_minor = true;
+    if (entry.lead().is_start_up && (all > 0 || entry.lead().cause != Cause::kPeak) && !is_short_of_memory)
+      entry.is_minor = true;
   }
   std::ranges::stable_sort(entries, std::greater(), [](const Entry& entry) { return entry.share.value_or(-1); });
   std::stable_partition(entries.begin(), entries.end(), [](const Entry& entry) { return !entry.is_minor; });

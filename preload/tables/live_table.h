@@ -14,7 +14,6 @@
 //   relaxed load enough. A count that reaches the top stays there, which costs time and never a sample.
 #pragma once
 
-#include <algorithm>
 #include <optional>
 
 #include "preload/tables/ledger_file.h"
@@ -25,34 +24,30 @@ namespace memcreep::shim {
 // serves 16 KiB of the heap: the load's misses were the shim's largest cost in a training loop. Its pages are touched
 // only where there are samples, so it takes a 256th of the heap, and 4 MiB at most.
 //
-// A byte is 0, or the fingerprint of its only sample, or a count. The fingerprint turns away a block that only shares
-// the byte, without the table's cache misses.
+// A byte has a count of its samples in three bits, and their fingerprints, xor'ed, in the other five. So a lone sample
+// turns away a block that only shares its byte, without a search of the table.
 class FreeFilter {
  public:
   bool MayHold(uintptr_t address) const { return Load(address) != 0; }
 
   bool Confirms(uintptr_t address) const {
     const uint8_t seen = Load(address);
-    return seen >= kCountOfOne || seen == Fingerprint(address);
+    return seen >= 2 * kOne || seen == (kOne | Fingerprint(address));
   }
 
   void Change(uintptr_t address, int step) {
     std::atomic<uint8_t>& byte = bytes_[Index(address)];
-    const auto changed = [&](uint8_t seen) -> uint8_t {
-      if (seen == 0) return Fingerprint(address);
-      const int count = std::max(seen, kCountOfOne) + step;
-      return count < kCountOfOne ? 0 : count;
-    };
     uint8_t seen = byte.load(std::memory_order_relaxed);
-    while (seen != UINT8_MAX && !byte.compare_exchange_weak(seen, changed(seen), std::memory_order_relaxed)) {
+    while (seen < kStuck &&
+           !byte.compare_exchange_weak(seen, (seen + step * kOne) ^ Fingerprint(address), std::memory_order_relaxed)) {
     }
   }
 
  private:
   static constexpr size_t kBytes = 1 << 22;
-  static constexpr uint8_t kCountOfOne = 192;
+  static constexpr int kOne = 1 << 5, kStuck = 7 * kOne;
   static size_t Index(uintptr_t address) { return (static_cast<uint32_t>(address) >> 8) % kBytes; }
-  static uint8_t Fingerprint(uintptr_t address) { return 1 + (address * 0x9e37'79b9'7f4a'7c15 >> 57); }
+  static uint8_t Fingerprint(uintptr_t address) { return address * 0x9e37'79b9'7f4a'7c15 >> 59; }
   uint8_t Load(uintptr_t address) const { return bytes_[Index(address)].load(std::memory_order_relaxed); }
 
   std::array<std::atomic<uint8_t>, kBytes> bytes_;

@@ -1,7 +1,8 @@
 // Writes the recording of a job of 64 hosts with 8 ranks each, in which rank 2 of the last host leaks and only rank 0
 // logs. Ticks and readings come as often as a collector takes them, and each host has a clock of its own.
 //
-// Usage: many_ranks DIR [EPOCHS [STACKS]]    By default 50 epochs of a minute, and 300 live stacks in each rank.
+// Usage: many_ranks DIR [EPOCHS [STACKS [HOSTS [RANKS-OF-EACH]]]]
+// By default 50 epochs of a minute, and 300 live stacks in each rank.
 #include <sys/stat.h>
 
 #include <iostream>
@@ -18,9 +19,8 @@ namespace {
 
 using journal::Reading;
 
-constexpr int kHosts = 64;
-constexpr int kRanksPerHost = 8;
-constexpr int kLeakingRank = (kHosts - 1) * kRanksPerHost + 2;
+int hosts = 64;
+int ranks_per_host = 8;
 constexpr int kWorkersPerRank = 2;
 constexpr int kBusyStacks = 20;  // These change between any two readings.
 constexpr int kLibraryFrames = 40;
@@ -86,10 +86,10 @@ class SyntheticHost {
  private:
   // Worker 0 is the rank itself.
   static uint64_t IdOf(int rank, int worker) { return 1000 + rank * 10 + worker; }
-  int FirstRank() const { return index_ * kRanksPerHost; }
+  int FirstRank() const { return index_ * ranks_per_host; }
 
   void DescribeProcesses(int64_t end) {
-    for (int rank = FirstRank(); rank < FirstRank() + kRanksPerHost; ++rank) {
+    for (int rank = FirstRank(); rank < FirstRank() + ranks_per_host; ++rank) {
       for (int worker = 0; worker <= kWorkersPerRank; ++worker) {
         journal::Process& process = *record_.add_processes();
         process.set_id(IdOf(rank, worker));
@@ -119,8 +119,8 @@ class SyntheticHost {
     Reading& reading = *record_.add_readings();
     reading.set_cause(cause);
     reading.set_time_ns(origin_ns_ + age);
-    for (int rank = FirstRank(); rank < FirstRank() + kRanksPerHost; ++rank) {
-      const uint64_t leaked = rank == kLeakingRank ? 32 * age / kEpochNs : 0;
+    for (int rank = FirstRank(); rank < FirstRank() + ranks_per_host; ++rank) {
+      const uint64_t leaked = rank == (hosts - 1) * ranks_per_host + 2 ? 32 * age / kEpochNs : 0;
       for (int worker = 0; worker <= kWorkersPerRank; ++worker) {
         const int held = worker == 0 ? stacks_ : kBusyStacks;
         journal::ProcessReading& entry = *reading.add_processes();
@@ -152,11 +152,12 @@ int main(int argc, char** argv) {
   int epochs = 50;
   int stacks = 300;
   if (argc < 2 || (argc > 2 && !absl::SimpleAtoi(argv[2], &epochs)) ||
-      (argc > 3 && !absl::SimpleAtoi(argv[3], &stacks)) || mkdir(argv[1], 0700) != 0) {
-    std::cerr << "Usage: many_ranks NEW-DIR [EPOCHS [STACKS]]\n";
+      (argc > 3 && !absl::SimpleAtoi(argv[3], &stacks)) || (argc > 4 && !absl::SimpleAtoi(argv[4], &memcreep::hosts)) ||
+      (argc > 5 && !absl::SimpleAtoi(argv[5], &memcreep::ranks_per_host)) || mkdir(argv[1], 0700) != 0) {
+    std::cerr << "Usage: many_ranks NEW-DIR [EPOCHS [STACKS [HOSTS [RANKS-OF-EACH]]]]\n";
     return 2;
   }
-  for (int host = 0; host < memcreep::kHosts; ++host) {
+  for (int host = 0; host < memcreep::hosts; ++host) {
     if (!memcreep::SyntheticHost(host, stacks).Write(argv[1], epochs)) {
       std::cerr << "many_ranks: cannot write in " << argv[1] << "\n";
       return 1;

@@ -89,8 +89,9 @@ def steps():
 
 
 def week():
-    run(*LONG_RUN, "a-week-of-64-processes", 63, 0, 7 * 24)
-    describe("a-week-of-64-processes")
+    """Made up, with an epoch each minute."""
+    run(BUILD / "tests/bench/many_ranks", "a-week-of-63-processes", 7 * 24 * 60, 300, 1, 21)
+    describe("a-week-of-63-processes")
 
 
 def beside():

@@ -64,6 +64,7 @@ FirstScreen FirstScreenOf(const Report& report, const std::vector<Entry>& entrie
   FirstScreen screen{HeadlineText(report, style)};
   for (const Entry& entry : entries) {
     const std::string card = "\n" + CardText(static_cast<int>(screen.entries) + 1, CardOf(entry, report), style);
+    if (entry.is_minor && entry.lead().is_start_up) break;
     if (screen.entries > 0 && (entry.is_minor || CountLines(screen.text + card) > lines)) break;
     screen.text += card;
     ++screen.entries;

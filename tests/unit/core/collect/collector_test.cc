@@ -86,10 +86,11 @@ TEST_CASE_METHOD(MadeUpHost, "a process that cannot be read is neither dead nor 
   CHECK(Processes().at(0).ended_ns() == 0);
 }
 
-TEST_CASE_METHOD(MadeUpHost, "ticks come ten a second for a minute, then one, and an hour's journal is thinned") {
+TEST_CASE_METHOD(MadeUpHost, "ticks come ten a second at first, slow down to one, and an hour's journal is thinned") {
   Start(10);
-  CHECK(Pass(1min) == 600);
-  CHECK(Pass(1h) == 3600);
+  CHECK(Pass(8s) == 80);
+  CHECK(Pass(72s) == Approx(185).margin(2));
+  CHECK(Pass(1h) == Approx(3600).margin(1));
   CHECK(Journal().readings.size() < 1500);
 }
 

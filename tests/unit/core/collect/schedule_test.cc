@@ -4,6 +4,20 @@
 
 namespace memcreep {
 
+TEST_CASE("walks get rarer while nothing moves, and come back as soon as something has") {
+  constexpr uint64_t kLevel = 500 << 20, kStep = 3 << 20;
+  Schedule schedule;
+  for (int walk = 0; walk < 5; ++walk) schedule.NoteLevels(kLevel, kLevel);
+  schedule.Charge(Schedule::kOptional, 80s, 1ms);
+  CHECK_FALSE(schedule.IsPeriodicWalkDue(100s, kLevel + kStep));
+  CHECK(schedule.IsPeriodicWalkDue(100s, kLevel + 2 * kStep));
+  CHECK(schedule.IsPeriodicWalkDue(160s, kLevel));
+  // Slow copying adds up.
+  schedule.NoteLevels(kLevel, kLevel + kStep);
+  schedule.NoteLevels(kLevel, kLevel + 2 * kStep);
+  CHECK(schedule.IsPeriodicWalkDue(100s, kLevel));
+}
+
 TEST_CASE("a climb from high to high leaves walks for the boundaries") {
   constexpr Duration kWalk = 20ms;
   Schedule schedule;

@@ -67,6 +67,10 @@ TEST_CASE("the filter confirms every sample, and hardly any other block, among t
   constexpr uint64_t kSamples = 1 << 17, kBase = uint64_t{1} << 40;
   const auto sample = [](uint64_t i) { return kBase + (i << 20) + ledger::Mix(0, i) % (1 << 16) * 16; };
   for (uint64_t i = 0; i < kSamples; ++i) filter->Change(sample(i), +1);
+  // Brief samples come and go beside them.
+  for (uint64_t i = 0; i < kSamples; ++i) {
+    for (const int step : {+1, -1}) filter->Change(kBase / 2 + 48 * i, step);
+  }
   uint64_t missed = 0, mistaken = 0, left = 0;
   for (uint64_t i = 0; i < kSamples; ++i) mistaken += filter->Confirms(kBase / 2 + 48 * i);
   for (uint64_t i = 0; i < kSamples; ++i) {
