@@ -56,7 +56,7 @@ class LookSchedule {
   }
 
  private:
-  static constexpr Duration kLeastCpu = 400ms, kMostCpu = 9500ms, kReserve = 12s, kReserveToRepeat = 5s;
+  static constexpr Duration kLeastCpu = 800ms, kMostCpu = 9500ms, kReserve = 12s, kReserveToRepeat = 5s;
 
   Gains looked_, before_;
   int64_t most_gain_ = 0;

@@ -110,7 +110,8 @@ std::vector<Holder> HoldersOf(const Finding& finding, const Books& books) {
   if (!HasHolder(finding.cause)) return {};
   std::vector<Holder> holders = HoldersOf(finding.stacks, books);
   // A trickle of samples is spread over many stacks, and an early look may have met none of these.
-  const bool is_trickle = finding.cause == Cause::kFragmentation || finding.is_growing;
+  const bool has_large_blocks = finding.block_bytes.value_or(0) >= static_cast<double>(books.sample_bytes);
+  const bool is_trickle = finding.cause == Cause::kFragmentation || (finding.is_growing && !has_large_blocks);
   if (!holders.empty() || !finding.site || !is_trickle) return holders;
   std::vector<StackGain> of_site;
   for (const HeapLook& look : books.heap_looks) {
