@@ -15,7 +15,7 @@ class Census {
   void Forget() { written_.clear(); }
 
  private:
-  Instant previous_{};
+  Instant previous_;
   absl::flat_hash_map<HoldingKey, size_t> written_;  // A hash of each stack's cohorts.
 };
 

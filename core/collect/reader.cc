@@ -128,8 +128,12 @@ Sampling TreeReader::SamplingOf(const Member& member) {
     has_workers = has_workers || theirs == &member;
   }
   // What it shares with its own workers is its own.
-  return {ResidentBytes(status), AnonBytes(status), parent != nullptr ? parent->directory : "",
-          has_workers ? 1 : std::max<uint64_t>(siblings, 1), has_workers || parent != nullptr ? UINT64_MAX : status.swap_kib * 1024, std::max<uint64_t>(families, 1)};
+  return {ResidentBytes(status),
+          AnonBytes(status),
+          parent != nullptr ? parent->directory : "",
+          has_workers ? 1 : std::max<uint64_t>(siblings, 1),
+          has_workers || parent != nullptr ? UINT64_MAX : status.swap_kib * 1024,
+          std::max<uint64_t>(families, 1)};
 }
 
 std::optional<WalkResult> TreeReader::WalkMember(Member& member, bool& is_exiting) {

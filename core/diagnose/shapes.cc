@@ -125,6 +125,7 @@ std::optional<Stairs> FindStairs(std::span<const Point> points, size_t least_sta
   std::vector<Climb> climbs = FindClimbs(points, resolution);
   if (climbs.size() < std::max(least_stairs, kLeastStairs)) return std::nullopt;
   std::vector<double> rises;
+  rises.reserve(climbs.size());
   for (const Climb& climb : climbs) rises.push_back(climb.rise);
   const double usual = MedianOf(rises);
   // A warm-up is not one of them.

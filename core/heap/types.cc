@@ -99,7 +99,8 @@ const Type* Types::Learn(uint64_t address) {
     LearnFromBase(address, type);
     address = memory_.Word(address + at::kBase);
   }
-  return by_address_[type.address] = &types_.emplace_back(std::move(type));
+  Type& kept = types_.emplace_back(std::move(type));
+  return by_address_[kept.address] = &kept;
 }
 
 void Types::LearnFromBase(uint64_t base, Type& type) {

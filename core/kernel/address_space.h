@@ -18,7 +18,7 @@ struct Sampling {
   uint64_t resident_bytes = 0, anon_bytes = 0;  // From its status.
   std::string parent;                           // The directory of the one that it shares pages with, if any.
   uint64_t siblings = 1;                        // Among how many its orphaned pages are divided.
-  uint64_t most_shared_bytes = UINT64_MAX;  // Of its anonymous pages, with those in swap.
+  uint64_t most_shared_bytes = UINT64_MAX;      // Of its anonymous pages, with those in swap.
   uint64_t families = 1;                        // Among how many the cache of a file is.
 };
 

@@ -287,8 +287,9 @@ absl::Status RecordingFollower::Update(const fs::path& directory) {
   // With no collector at work, the ledgers have news that no journal has.
   *this = {};
   absl::StatusOr<Recording> whole = LoadRecording({&directory, 1}, kRoomBesideJob);
-  if (whole.ok()) recording_ = *std::move(whole);
-  return whole.status();
+  if (!whole.ok()) return whole.status();
+  recording_ = *std::move(whole);
+  return absl::OkStatus();
 }
 
 std::vector<fs::path> RecordingsIn(const fs::path& parent) {

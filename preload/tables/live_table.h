@@ -36,7 +36,7 @@ class FreeFilter {
   }
 
   void Change(uintptr_t address, int step) {
-    std::atomic<uint8_t>& byte = bytes_[Index(address)];
+    const std::atomic_ref byte(bytes_[Index(address)]);
     uint8_t seen = byte.load(std::memory_order_relaxed);
     while (seen < kStuck &&
            !byte.compare_exchange_weak(seen, (seen + step * kOne) ^ Fingerprint(address), std::memory_order_relaxed)) {
@@ -48,9 +48,11 @@ class FreeFilter {
   static constexpr int kOne = 1 << 5, kStuck = 7 * kOne;
   static size_t Index(uintptr_t address) { return (static_cast<uint32_t>(address) >> 8) % kBytes; }
   static uint8_t Fingerprint(uintptr_t address) { return address * 0x9e37'79b9'7f4a'7c15 >> 59; }
-  uint8_t Load(uintptr_t address) const { return bytes_[Index(address)].load(std::memory_order_relaxed); }
+  uint8_t Load(uintptr_t address) const {
+    return std::atomic_ref(bytes_[Index(address)]).load(std::memory_order_relaxed);
+  }
 
-  std::array<std::atomic<uint8_t>, kBytes> bytes_;
+  mutable std::array<uint8_t, kBytes> bytes_;  // Compilers would initialise atomics one by one.
 };
 
 class LiveTable {

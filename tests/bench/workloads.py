@@ -1,4 +1,4 @@
-"""Usage: workloads.py mlp|cnn|transformer|torch|objects|printing|leaking [COUNT]    The Python work that overhead.py times."""
+"""Usage: workloads.py mlp|cnn|transformer|torch|objects|printing|leaking [COUNT]    What overhead.py times."""
 
 import sys
 import zlib

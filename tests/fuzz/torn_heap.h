@@ -48,10 +48,9 @@ main()')";
 
 class TornHeap : public heap::Memory {
  public:
-  TornHeap() : Memory(1024), interpreter_(popen(kHeapProgram, "re")) {  // NOLINT(cert-env33-c)
+  TornHeap() : Memory(1024), interpreter_(popen(kHeapProgram, "re")) {
     std::vector<uint64_t> numbers;
-    for (unsigned long number = 0; fscanf(interpreter_, "%lu", &number) == 1 && number != 0;)  // NOLINT(cert-err34-c)
-      numbers.push_back(number);
+    for (unsigned long number = 0; fscanf(interpreter_, "%lu", &number) == 1 && number != 0;) numbers.push_back(number);
     Require(numbers.size() > 10, "the interpreter starts");
     const std::string directory = "/proc/" + std::to_string(numbers[0]);
     real_.emplace(RealKernel(), directory, "", RealKernel().Open(directory + "/mem"), 64);

@@ -15,7 +15,7 @@ absl::StatusOr<std::filesystem::path> FindExecutable(const std::string& name) {
   if (name.find('/') == std::string::npos) directories = absl::StrSplit(path != nullptr ? path : "/bin:/usr/bin", ':');
   std::error_code ignored;
   for (const std::string& directory : directories) {
-    const std::filesystem::path candidate = std::filesystem::path(directory) / name;
+    std::filesystem::path candidate = std::filesystem::path(directory) / name;
     if (std::filesystem::is_regular_file(candidate, ignored) && access(candidate.c_str(), X_OK) == 0) return candidate;
   }
   if (!std::filesystem::exists(name, ignored)) {

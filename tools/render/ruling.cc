@@ -97,7 +97,7 @@ std::string RenderRulingText(const Ruling& ruling, Style style) {
     StrAppend(&text, "\n", style.Bold(table.title), "\n", FormatTable(table.rows, table.alignment),
               WrapText(table.note));
   }
-  text += "\n";
+  text += '\n';
   for (const std::string& notice : ruling.report.AllNotices()) StrAppend(&text, "Note: ", Printable(notice), "\n");
   return StrCat(text, "Full report: memcreep report ", Printable(ShellWord(ruling.report.recording)), "\n");
 }

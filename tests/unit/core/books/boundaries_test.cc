@@ -48,6 +48,7 @@ Boundaries Chosen(const std::vector<Count>& counts, double seconds = 0) {
 template <typename Field>
 std::vector<double> Column(const Boundaries& boundaries, Field field) {
   std::vector<double> column;
+  column.reserve(boundaries.list.size());
   for (const Boundary& boundary : boundaries.list) column.push_back(static_cast<double>(boundary.*field));
   return column;
 }

@@ -14,7 +14,8 @@ TEST_CASE("packed shares come back as they were, while stacks change, come and g
   for (uint32_t stack = 0; stack < 2000; ++stack) {
     list.insert(list.begin() + static_cast<ptrdiff_t>(random() % (list.size() + 1)), {1, 1, stack, 0, stack % 3});
     list[random() % list.size()].bytes += 1;
-    if (random() % 8 != 0 && list.size() > 60) list.erase(list.begin() + static_cast<ptrdiff_t>(random() % list.size()));
+    if (random() % 8 != 0 && list.size() > 60)
+      list.erase(list.begin() + static_cast<ptrdiff_t>(random() % list.size()));
     kept.emplace_back(packer.Pack(list), list);
   }
   CHECK(std::ranges::all_of(kept, [](const auto& pair) { return pair.first.List() == pair.second; }));
