@@ -116,9 +116,10 @@ def test_the_committed_recording_of_a_container_that_was_killed_whole_opens(vers
     assert (result["verdict"], result["ending"]["kind"], len(floors(result))) == ("growing", "signalled", 7)
     assert result["findings"][0]["site"]["source"].endswith("# grows")
     assert [holder["path"] for holder in result["findings"][0]["held_by"]] == ["train.py: kept"] * (version >= 2)
-    # Only the ledger that was left behind has this block, and nobody was left to quote its line.
+    # Only the ledger that was left behind has this block. Its line is quoted only if it had allocated before.
     (last,) = [holder for holder in result["ending"]["held"]["holders"] if holder["site"]["line"] == 8]
-    assert last["bytes"] > 20 * MIB and last["site"]["source"] is None
+    assert last["bytes"] > (20 if version == 1 else 24) * MIB
+    assert last["site"]["source"] == (None if version == 1 else 'last = b"y" * (epoch * 3 << 20)')
 
 
 def test_a_cut_or_damaged_journal_says_so():
