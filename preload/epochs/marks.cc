@@ -136,12 +136,14 @@ void Marks::Publish(Mark& mark, bool wait) {
   if (wait) {
     AwaitCollector(mark, std::min(kLongestWait, budget - waited_ns_));
     uint32_t state = Mark::kWaiting;
-    if (!mark.state.compare_exchange_strong(state, Mark::kWriting, std::memory_order_acq_rel)) {
+    const bool was_taken = !mark.state.compare_exchange_strong(state, Mark::kWriting, std::memory_order_acq_rel);
+    // A collector that was killed after taking the mark has written no reading.
+    collector_gone_ = state != Mark::kDone && os::IsKnownUnlocked(Relocated(ledgers_directory_).c_str());
+    if (was_taken && !collector_gone_) {
       missed_in_a_row_ = 0;
       was_served_ = true;
       return;
     }
-    collector_gone_ = os::IsKnownUnlocked(Relocated(ledgers_directory_).c_str());
     // In a sandbox such as gVisor, a collector can take a second to start.
     const bool may_be_starting = !was_served_ && mark.time_ns - file_.header().created_ns < kWaitAllowance / 2;
     if (collector_gone_ || (!may_be_starting && ++missed_in_a_row_ >= 4)) file_.Note(ledger::kNoCollector);
