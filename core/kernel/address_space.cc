@@ -80,8 +80,11 @@ uint64_t AddressSpace::Present(const proc::Area& area, Span range) const {
   const uint64_t at_least = end - begin - std::min(absent, end - begin);
   // A block that glibc mapped singly leaves only its header's share of doubt.
   if (at_most - at_least <= std::min<uint64_t>(2 * PageBytes(), (end - begin) / 16)) return at_most;
-  // pagemap also counts the shared zero page as present.
-  if (const auto counted = pages_.Count(begin, end)) return std::clamp(counted->resident, at_least, at_most);
+  if (const auto counted = pages_.Count(begin, end)) {
+    // pagemap also counts the zero page, as a shared one. The area has only so many that really are.
+    const uint64_t shared = present - std::min({area.private_dirty, area.anonymous, present});
+    return std::clamp(std::min(counted->resident, counted->exclusive + shared), at_least, at_most);
+  }
   return static_cast<uint64_t>(static_cast<__uint128_t>(present) * (end - begin) / area.size());
 }
 
