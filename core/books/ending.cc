@@ -32,8 +32,9 @@ void DescribeRoot(const HostRecording& host, Ending& ending) {
   if (launch != host.launches.end() && launch->second.ended_ns() != 0) {
     if (launch->second.has_status()) ending.status = launch->second.status();
     if (launch->second.signal() != 0) ending.signal = launch->second.signal();
-  } else if (host.running) {
+  } else if (host.running || (host.attachment() != nullptr && host.attachment()->has_detached())) {
     ending.kind = EndingKind::kRunning;
+    ending.has_detached = !host.running;
     return;
   } else if (root == nullptr || root->ended_ns() == 0) {
     return;
@@ -94,8 +95,10 @@ const journal::Process* Victim(const Story& story, const Ending& ending) {
     const int signal = &process == root ? ending.signal.value_or(0) : process.signal();
     const bool exited = &process == root ? ending.status.has_value() : process.has_status();
     const bool is_gone = process.ended_ns() != 0 || !host.running;
-    const bool vanished =
-        signal == 0 && !exited && is_gone && process.ledger() != 0 && job_failed && (is_main || !host.running);
+    // With no shim to see it exit, a process that vanished may well have.
+    const bool is_unexplained = host.attachment() != nullptr ? is_main && ending.kind != EndingKind::kRunning
+                                                             : process.ledger() != 0 && (is_main || !host.running);
+    const bool vanished = signal == 0 && !exited && is_gone && job_failed && is_unexplained;
     if (signal == SIGKILL || signal == SIGBUS || vanished || (signal != 0 && is_main)) killed.push_back(&process);
   }
   if (killed.empty()) return nullptr;

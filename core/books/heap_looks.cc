@@ -46,12 +46,37 @@ Holder HolderOf(const journal::Holder& raw, const std::string& directory) {
           .item_type = raw.item_type(),
           .leaf_type = raw.leaf_type(),
           .keeps_graphs = raw.keeps_graphs(),
-          .keeps_views = raw.keeps_views()};
+          .keeps_views = raw.keeps_views(),
+          .is_of_small_objects = raw.is_of_small_objects(),
+          .wraps_native = raw.wraps_native()};
 }
 
 }  // namespace
 
-void AddHeapLooks(const HostRecording& host, StackCatalog& catalog, Books& books) {
+const char* WhyRefused(journal::Launch::Refusal refusal) {
+  switch (refusal) {
+    case journal::Launch::NONE:
+      return "";
+    case journal::Launch::YAMA_DESCENDANTS:
+      return "kernel.yama.ptrace_scope is 1, so reading the job's memory takes CAP_SYS_PTRACE. Attach with sudo, or "
+             "set "
+             "that to 0";
+    case journal::Launch::YAMA_ADMIN:
+      return "kernel.yama.ptrace_scope is 2, so reading the job's memory takes CAP_SYS_PTRACE. Attach with sudo";
+    case journal::Launch::YAMA_NEVER:
+      return "kernel.yama.ptrace_scope is 3, which lets nobody read a process's memory until the next boot";
+    case journal::Launch::NOT_DUMPABLE:
+      return "the job is not dumpable, or has rights that you lack, so reading its memory takes CAP_SYS_PTRACE. Attach "
+             "with sudo, or in Docker with --cap-add SYS_PTRACE";
+    default:
+      return "a security module, such as AppArmor or SELinux, denies the right to ptrace the job, which opening "
+             "/proc/PID/mem takes";
+  }
+}
+
+void AddHeapLooks(const Story& story, uint32_t first_group, StackCatalog& catalog, Books& books) {
+  const HostRecording& host = *story.host;
+  if (host.attachment() != nullptr) books.why_not_looked = WhyRefused(host.attachment()->refusal());
   for (const journal::HeapLook& raw : host.looks) {
     if (const std::string why = WhyNotLooked(raw.outcome()); !why.empty()) books.why_not_looked = why;
     LookCost& cost = books.look_cost;
@@ -61,6 +86,10 @@ void AddHeapLooks(const HostRecording& host, StackCatalog& catalog, Books& books
     cost.most_objects = std::max(cost.most_objects, static_cast<int64_t>(raw.objects() & UINT32_MAX));
     HeapLook& look = books.heap_looks.emplace_back();
     look.is_cut = raw.outcome() == journal::HeapLook::OUT_OF_BUDGET;
+    if (raw.has_weighing() && story.roles.index.contains(raw.process())) {
+      look.weighing = {first_group + story.roles.ProcessOf(raw.process()).group,
+                       static_cast<double>(raw.weighing().risen_bytes()), raw.weighing().is_of_copies()};
+    }
     for (const journal::Holder& holder : raw.holders()) {
       for (const journal::Holder::Part& part : holder.parts())
         look.parts.push_back({look.holders.size(), catalog.Stack(part.stack()), static_cast<double>(part.bytes())});

@@ -112,6 +112,7 @@ int Gravity(const Ending& ending) {
 void DescribeJob(const Story& lead, Books& books) {
   const HostRecording& host = *lead.host;
   books.seconds = lead.seconds();
+  books.is_attached = host.attachment() != nullptr;
   books.started_unix_ns = host.host.wall_ns();
   if (!lead.roles.mains.empty()) {
     const journal::Process& main = host.processes.at(lead.roles.mains[0]);
@@ -166,7 +167,11 @@ Books KeepBooks(const Recording& recording, std::optional<int64_t> limit_bytes, 
   }
   if (!stories.empty()) {
     DescribeJob(stories[0], books);
-    for (const Story& story : stories) AddHeapLooks(*story.host, catalog, books);
+    uint32_t first_group = 0;
+    for (const Story& story : stories) {
+      AddHeapLooks(story, first_group, catalog, books);
+      first_group += static_cast<uint32_t>(story.roles.groups.size());
+    }
     books.ending =
         std::ranges::max_element(books.hosts, {}, [](const Host& host) { return Gravity(host.ending); })->ending;
     const std::vector<const Course*> aligned = AlignedCourses(books.hosts);

@@ -120,7 +120,8 @@ Notices NoticesOf(const Story& story, const Course& course) {
     dropped += process.dropped();
     const Process& entry = story.roles.ProcessOf(id);
     AddObstacles(process, notices);
-    if (process.ledger() == 0 && !process.forked() && entry.highest_rss > 64 * kMiB && course.was_watched) {
+    if (process.ledger() == 0 && !process.forked() && entry.highest_rss > 64 * kMiB && course.was_watched &&
+        host.attachment() == nullptr) {
       notices.is_partial = true;
       notices.AddOnce(absl::StrCat("The shim did not load into `", process.command().substr(0, 80),
                                    "`, so its memory has no stacks."));
@@ -151,7 +152,11 @@ Notices NoticesOf(const Story& story, const Course& course) {
                   : "The shim did not load into the job, or switched itself off. The program may be statically linked "
                     "or set-user-ID, may clear LD_PRELOAD, or may run under a tight ulimit -v or -f.");
   }
-  if (story.boundaries.log_was_buffered && story.boundaries.list.empty()) {
+  if (host.attachment() != nullptr) {
+    notices.AddOnce(
+        "memcreep attached from outside, so it knows no allocating line and no epochs. For those, start the job with "
+        "`memcreep run --` before its command.");
+  } else if (story.boundaries.log_was_buffered && story.boundaries.list.empty()) {
     notices.AddOnce(
         "The log was written several epochs at a time, through a buffer that memcreep cannot see into. Flush it after "
         "each line, or mark the epochs.");

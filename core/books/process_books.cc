@@ -233,7 +233,10 @@ Accounts ProcessBooks::accounts() const {
     accounts[kFileCache] += Amount(walk_->module_cache());
     accounts[kAllocatorSlack] = worker_slack_;
   }
-  if (walk_ && !is_worker_) {
+  if (walk_ && walk_->has_unsampled_heap()) {
+    accounts[kHeap] = is_worker_ ? 0 : Amount(walk_->unsampled_heap());
+    accounts[kAllocatorSlack] = 0;
+  } else if (walk_ && !is_worker_) {
     // A pool cannot hold less than nothing. Where the samples say so, it is their error, and it is taken off them.
     const int64_t heap_slack = Amount(walk_->heap_pool()) - Amount(walk_->heap_in_pool());
     const int64_t python_slack = Amount(walk_->python_pool()) - Amount(walk_->python_in_pool());

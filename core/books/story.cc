@@ -129,7 +129,8 @@ Balance Itemize(const Story& story, Replay& replay, size_t index, StackCatalog& 
 }  // namespace
 
 bool Story::was_watched() const {
-  return std::ranges::any_of(roles.mains, [&](uint64_t id) { return host->processes.at(id).ledger() != 0; });
+  return host->attachment() != nullptr ||
+         std::ranges::any_of(roles.mains, [&](uint64_t id) { return host->processes.at(id).ledger() != 0; });
 }
 
 std::optional<int64_t> Story::EpochAt(double at) const {

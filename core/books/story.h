@@ -31,7 +31,7 @@ struct Story {
 
   double seconds() const { return tallies.empty() ? 0 : Seconds(tallies.back().time_ns, origin_ns); }
 
-  // Whether the shim saw the allocations of the process that matters.
+  // Whether the shim saw the allocations of the process that matters, or none was meant to.
   bool was_watched() const;
 
   // The job's own epoch at that time, even where the story is cut into time slices.

@@ -102,7 +102,8 @@ class Tracer {
       trace.path = catalog.Path(key.path);
       trace.group = group;
       trace.is_arena = key.kind == Holding::ARENA;
-      const bool has_fixed_size = key.kind == Holding::HEAP || key.kind == Holding::MAPPING;
+      const bool has_fixed_size =
+          key.kind == Holding::HEAP || key.kind == Holding::MAPPING || key.kind == Holding::SET_ASIDE;
       if (!has_fixed_size || trace.allocated.back() - trace.resident.back() < kMiB)
         trace.allocated = std::vector<float>();
       trace.is_import = IsHeldBySites(trace.account) && bookends.IsImport(trace.stack);

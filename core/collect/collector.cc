@@ -42,6 +42,14 @@ Collector::Collector(const Kernel& kernel, const std::filesystem::path& recordin
       holders_(kernel, tree_, ledgers),
       relay_(recording) {}
 
+void Collector::AttachTo(journal::Launch launch) {
+  const Member& root = tree_.AttachTo(launch.pid());
+  launch.set_pid(root.process.pid());
+  launch.set_command(root.process.command());
+  *record_.mutable_launch() = launch;
+  attachment_ = {launch, root.process.id(), root.directory, kernel_.Read(root.directory + "/cgroup").value_or("")};
+}
+
 Instant Collector::Step() {
   tree_.Refresh();
   libraries_.Serve(tree_);
@@ -53,6 +61,8 @@ Instant Collector::Step() {
   // Not while a process waits for its reading.
   if (std::exchange(has_fresh_holdings_, false)) holders_.Review(Age(), available_bytes_, record_);
   holders_.Poll(Age(), record_);
+  if (attachment_ && attachment_->launch.refusal() == journal::Launch::NONE)
+    weigher_.Review(Age(), available_bytes_, record_);
   Write();
   tree_.Sweep();
   symbols_.Poll(Age(), WantsLibrarySymbols());
@@ -71,6 +81,11 @@ void Collector::Finish() {
   ticks_.Flush(record_);
   KeepChurn();
   holders_.Stop(Age(), record_);
+  weigher_.Finish(record_);
+  if (attached() != nullptr) {
+    attachment_->launch.set_has_detached(true);
+    *record_.mutable_launch() = attachment_->launch;
+  }
   record_.set_finished_ns(Nanoseconds(kernel_.Now()));
   Write();
   symbols_.Finish(WantsLibrarySymbols());
@@ -186,7 +201,7 @@ bool Collector::HasForkedWorkers() {
 // Until a job shows its rounds, these walks are its only floors.
 Schedule::Purpose Collector::PurposeOfPeriodicWalk() {
   if (schedule_.HasRounds(Age())) return Schedule::kOptional;
-  return HasForkedWorkers() ? Schedule::kForVerdict : Schedule::kEssential;
+  return attachment_ || HasForkedWorkers() ? Schedule::kForVerdict : Schedule::kEssential;
 }
 
 void Collector::KeepMark(const PendingMark& pending, std::optional<Instant> read_at) {
@@ -253,7 +268,8 @@ void Collector::Tick() {
   Write();
   ticks_.Add(tick, gauge, age, record_);
 
-  if (HasForkedWorkers()) schedule_.NoteWorkers(age);
+  // With no ledger, only walks tell one account from another.
+  if (attachment_ || HasForkedWorkers()) schedule_.NoteWorkers(age);
   if (IsMarkedlyAbove(reader_.Gauge(), highest_gauge_) && schedule_.SinceLastWalk(age) >= 500ms) {
     ReadInDetail(Reading::HIGH, Schedule::kHigh);
   } else if (age >= next_detail_age_) {
@@ -307,8 +323,10 @@ void Collector::CheckLimits(bool keep_anyway) {
     if (!member.counts() || !member.status) continue;
     if (biggest == nullptr || member.status->anon_kib > biggest->status->anon_kib) biggest = &member;
   }
-  Limits limits = biggest != nullptr ? ReadLimits(kernel_, biggest->directory) : Limits();
-  if (limits.cpus == 0) limits = ReadLimits(kernel_);
+  Limits limits = biggest != nullptr && !attachment_ ? ReadLimits(kernel_, biggest->directory) : Limits();
+  // The caller's own limits say nothing of a job that it has attached to.
+  if (attachment_) limits = ReadLimits(kernel_, attachment_->directory, attachment_->cgroups);
+  if (limits.cpus == 0 && !attachment_) limits = ReadLimits(kernel_);
   available_bytes_ = limits.available_bytes;
   next_limits_age_ = Age() + std::clamp<Duration>(Age() / 10, 500ms, limits.is_tight() ? 1s : 5s);
   const auto essentials = [](const Limits& l) {

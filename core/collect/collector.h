@@ -10,12 +10,17 @@
 #include "core/collect/schedule.h"
 #include "core/collect/symbol_helper.h"
 #include "core/collect/tick_log.h"
+#include "core/collect/weigher.h"
 
 namespace memcreep {
 
 class Collector {
  public:
   Collector(const Kernel& kernel, const std::filesystem::path& recording, const std::filesystem::path& ledgers);
+
+  // For a job that runs without the shim. `launch` has its entry in /proc, which becomes its pid.
+  void AttachTo(journal::Launch launch);
+  Member* attached() { return attachment_ ? tree_.Find(attachment_->root) : nullptr; }  // Until it has ended.
 
   // Does whatever is due, and returns when something next is. Call sooner when a process rings or ends.
   Instant Step();
@@ -33,6 +38,12 @@ class Collector {
     Image* image;
     ledger::Mark* mark;
     uint64_t index;
+  };
+
+  struct Attachment {
+    journal::Launch launch;
+    uint64_t root;
+    std::string directory, cgroups;
   };
 
   std::vector<PendingMark> TakeMarks();
@@ -70,6 +81,8 @@ class Collector {
   TickLog ticks_;
   SymbolHelper symbols_;
   HolderHelper holders_;
+  Weigher weigher_{kernel_, tree_};
+  std::optional<Attachment> attachment_;
   EpochRelay relay_;
   RoundLeader round_leader_;
   absl::flat_hash_map<uint64_t, Held> churn_;

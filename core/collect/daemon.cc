@@ -37,19 +37,6 @@ void Wait(Collector& collector, const UniqueFd& bell, Instant until) {
   [[maybe_unused]] const ssize_t drained = read(bell.get(), events.data(), events.size());
 }
 
-// Removes the directory, unless a newcomer has put a ledger or a hold there and found the lock still taken.
-bool Leave(const fs::path& recording, const fs::path& ledgers, int lock) {
-  for (const std::string& name : List(ledgers)) {
-    const bool stale_hold = name.ends_with(ledger::kHoldSuffix) && !ledger::IsLocked((ledgers / name).c_str());
-    if (stale_hold || name == ledger::kWarnedFile || name == ledger::kHandoverSocket) unlink((ledgers / name).c_str());
-  }
-  if (rmdir(ledgers.c_str()) != 0 && errno == ENOTEMPTY) return false;
-  const std::string name = ledgers.filename().string();
-  unlink((recording / name.substr(name.find(ledger::kLedgersPrefix))).c_str());
-  flock(lock, LOCK_UN);
-  return true;
-}
-
 // The job knows the recording only by its first name. While it has another, a link shows the way.
 class Forwarding {
  public:
@@ -73,14 +60,19 @@ class Forwarding {
 
 }  // namespace
 
-void RunCollector(const fs::path& first_name, const fs::path& first_ledgers, int lock) {
-  DetachFromSignals();
-  // From inside the recording, it does not matter what that is called.
-  const fs::path recording = chdir(first_name.c_str()) == 0 ? "." : first_name;
-  const fs::path ledgers =
-      first_ledgers.parent_path() == first_name ? recording / first_ledgers.filename() : first_ledgers;
-  Forwarding forwarding(ledgers);
-  // The job's soft limits are not meant for it.
+bool LeaveLedgers(const fs::path& recording, const fs::path& ledgers, int lock) {
+  for (const std::string& name : List(ledgers)) {
+    const bool stale_hold = name.ends_with(ledger::kHoldSuffix) && !ledger::IsLocked((ledgers / name).c_str());
+    if (stale_hold || name == ledger::kWarnedFile || name == ledger::kHandoverSocket) unlink((ledgers / name).c_str());
+  }
+  if (rmdir(ledgers.c_str()) != 0 && errno == ENOTEMPTY) return false;
+  const std::string name = ledgers.filename().string();
+  unlink((recording / name.substr(name.find(ledger::kLedgersPrefix))).c_str());
+  flock(lock, LOCK_UN);
+  return true;
+}
+
+void LiftOwnLimits() {
   for (const auto resource : {RLIMIT_NOFILE, RLIMIT_CPU, RLIMIT_AS, RLIMIT_DATA}) {
     rlimit limit{};
     getrlimit(resource, &limit);
@@ -88,6 +80,16 @@ void RunCollector(const fs::path& first_name, const fs::path& first_ledgers, int
     setrlimit(resource, &limit);
   }
   umask(077);
+}
+
+void RunCollector(const fs::path& first_name, const fs::path& first_ledgers, int lock) {
+  DetachFromSignals();
+  // From inside the recording, it does not matter what that is called.
+  const fs::path recording = chdir(first_name.c_str()) == 0 ? "." : first_name;
+  const fs::path ledgers =
+      first_ledgers.parent_path() == first_name ? recording / first_ledgers.filename() : first_ledgers;
+  Forwarding forwarding(ledgers);
+  LiftOwnLimits();
 
   UniqueFd bell(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
   if (inotify_add_watch(bell.get(), ledgers.c_str(), IN_ATTRIB) < 0) bell = UniqueFd();
@@ -99,7 +101,7 @@ void RunCollector(const fs::path& first_name, const fs::path& first_ledgers, int
     const Instant next = collector.Step();
     idle_rounds = collector.IsJobOver() ? idle_rounds + 1 : 0;
     if (idle_rounds == 1) collector.Finish();
-    if (idle_rounds > 0 && Leave(recording, ledgers, lock)) return;
+    if (idle_rounds > 0 && LeaveLedgers(recording, ledgers, lock)) return;
     Wait(collector, bell, next);
   }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/collect/census.h"
+#include "core/collect/outsider.h"
 #include "core/collect/suspects.h"
 #include "core/collect/thread_watch.h"
 #include "core/kernel/process_table.h"
@@ -46,6 +47,8 @@ struct Member {
   std::optional<Holdings> journaled_holdings{std::in_place};  // Nothing once the journal has lost track of them.
   Census census;
   ThreadWatch threads;
+  Outsider outsider;
+  std::optional<int> status_on_exit;  // As seen while it was giving up its memory.
   bool ended = false;
   bool noteworthy = false;
 };

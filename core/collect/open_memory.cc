@@ -26,7 +26,9 @@ UniqueFd Receive(const UniqueFd& listener) {
 
 UniqueFd OpenMemory(const Kernel& kernel, const Member& member, const std::filesystem::path& ledgers) {
   UniqueFd memory = kernel.Open(member.directory + "/mem");
-  if (memory || errno == ENOENT || errno == ESRCH || kernel.Read(ledger::kPtraceScope) != "1\n") return memory;
+  if (memory || errno == ENOENT || errno == ESRCH || member.ledger() == nullptr ||
+      kernel.Read(ledger::kPtraceScope) != "1\n")
+    return memory;
   const UniqueFd directory = OpenAt(AT_FDCWD, ledgers.c_str(), O_PATH);
   const sockaddr_un address = ledger::HandoverAddress(directory.get());
   const UniqueFd listener(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));

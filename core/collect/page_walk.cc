@@ -45,13 +45,6 @@ uint64_t Scale(uint64_t bytes, const ledger::Sample& sample) {
   return static_cast<uint64_t>(static_cast<__uint128_t>(bytes) * sample.weight / sample.size);
 }
 
-void AddResident(Holdings& holdings, const HoldingKey& key, uint64_t bytes, uint64_t resident, uint64_t blocks) {
-  Held& held = holdings[key];
-  held.bytes += bytes;
-  held.blocks += blocks;
-  held.untouched = held.untouched.value_or(0) + bytes - std::min(resident, bytes);
-}
-
 void MeasureTotals(const AddressSpace& space, journal::Walk& walk) {
   for (const proc::Area& area : space.areas()) {
     if (area.shared) continue;
@@ -78,7 +71,7 @@ void MeasureLedger(LedgerFold& fold, const AddressSpace& space, WalkResult& resu
     } else if (mapping.kind == Kind::kPythonArena) {
       walk.set_python_pool(walk.python_pool() + in_use[i]);
     } else if (const std::optional<HoldingKey> key = fold.KeyOfMapping(mapping.kind, mapping.stack)) {
-      AddResident(result.holdings, *key, mapping.end - mapping.begin, in_use[i], ledger::kOneBlock);
+      result.holdings[*key].AddResident(mapping.end - mapping.begin, in_use[i], ledger::kOneBlock);
     }
   }
   std::ranges::sort(heap_pools, {}, &Span::begin);
@@ -88,8 +81,8 @@ void MeasureLedger(LedgerFold& fold, const AddressSpace& space, WalkResult& resu
     const uint64_t resident =
         Scale(sample.size <= PageBytes() ? sample.size : space.Resident({address, address + sample.size}), sample);
     const bool is_python = sample.kind == Kind::kPython;
-    AddResident(result.holdings, {is_python ? Holding::PYTHON : Holding::HEAP, fold.Stack(sample.stack)}, sample.weight,
-                resident, BlocksOf(sample));
+    result.holdings[{is_python ? Holding::PYTHON : Holding::HEAP, fold.Stack(sample.stack)}].AddResident(
+        sample.weight, resident, BlocksOf(sample));
     if (RangeAt(heap_pools, address) != nullptr) {
       walk.set_heap_in_pool(walk.heap_in_pool() + resident);
     } else if (is_python) {
@@ -100,8 +93,8 @@ void MeasureLedger(LedgerFold& fold, const AddressSpace& space, WalkResult& resu
   for (const auto& thread : fold.view().Entries<const ledger::Thread>(ledger::kThreads)) {
     const uint64_t top = ledger::RoundUp(thread.handle + 1, PageBytes());
     if (thread.holders == 0 || thread.stack_bytes == 0 || top < thread.stack_bytes) continue;
-    AddResident(result.holdings, {Holding::THREAD, fold.Stack(thread.creator)}, thread.stack_bytes,
-                space.Resident({top - thread.stack_bytes, top}), ledger::kOneBlock);
+    result.holdings[{Holding::THREAD, fold.Stack(thread.creator)}].AddResident(
+        thread.stack_bytes, space.Resident({top - thread.stack_bytes, top}), ledger::kOneBlock);
   }
   walk.set_shim(space.Resident({fold.view().header().private_begin, fold.view().header().private_end}));
 }
@@ -116,7 +109,7 @@ void MeasureCopies(const WalkSubject& subject, const AddressSpace& space, Holdin
     return space.pages().Count(range.begin, range.end).value_or(PageMap::Bytes{}).exclusive;
   };
   const auto blame = [&](ledger::StackId stack, uint64_t bytes) {
-    if (bytes != 0) AddResident(holdings, {Holding::COPIED, parent.Stack(stack)}, bytes, bytes, 0);
+    if (bytes != 0) holdings[{Holding::COPIED, parent.Stack(stack)}].AddResident(bytes, bytes, 0);
   };
   const std::vector<ledger::LiveSample> samples = parent.view().Samples();
   // A power of two, so that the same blocks are looked at from one walk to the next.
@@ -158,7 +151,7 @@ void PageWalker::MeasureFiles(const WalkSubject& subject, const AddressSpace& sp
     return (made != nullptr ? subject.ledger : subject.parent_ledger)->Stack(range->stack);
   };
   const auto add = [&](Holding::Kind kind, uint64_t stack, std::string_view path, uint64_t bytes) {
-    if (bytes != 0) AddResident(result.holdings, {kind, stack, interner_.Text(path)}, bytes, bytes, 0);
+    if (bytes != 0) result.holdings[{kind, stack, interner_.Text(path)}].AddResident(bytes, bytes, 0);
   };
 
   journal::Walk& walk = result.walk;

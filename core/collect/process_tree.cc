@@ -2,6 +2,7 @@
 
 #include <sys/wait.h>
 
+#include "absl/strings/str_split.h"
 #include "core/ledger/directory.h"
 
 namespace memcreep {
@@ -65,12 +66,17 @@ ProcessTree::ProcessTree(const Kernel& kernel, std::filesystem::path ledgers, st
       interner_(interner),
       own_view_(ledger::ViewKey()) {}
 
+Member& ProcessTree::AttachTo(uint32_t entry) {
+  is_attached_ = true;
+  return Adopt(ProcessTable(kernel_).OfEntry(entry), ledger::Nonce());
+}
+
 void ProcessTree::Refresh(bool thorough) {
   ProcessTable table(kernel_);
   // Statuses come first, so that a process that is seen to have ended has its last ledger listed already.
   for (Member& member : members_) ReadStatus(member);
   ScanLedgers(table);
-  if (thorough || kernel_.Now() - searched_ >= 1s) ScanForDescendants(table);
+  if (thorough || kernel_.Now() - searched_ >= (is_attached_ ? 0s : 1s)) ScanForDescendants(table);
   for (Member& member : members_) {
     for (const auto& image : member.images) image->ended = member.ended || image != member.images.back();
     if (!member.images.empty()) DescribeByLedger(member, table);
@@ -223,17 +229,21 @@ void ProcessTree::ScanForDescendants(ProcessTable& table) {
   for (const Member& member : members_) ours.insert(member.names.entry);
   ours.erase(0);
   absl::flat_hash_set<uint32_t> strangers;
+  std::multimap<uint32_t, uint32_t> children;
   for (const std::string& name : kernel_.List("/proc")) {
     const auto entry = static_cast<uint32_t>(ledger::LeadingNumber(name, 0));
     if (entry == 0 || ours.contains(entry)) continue;
-    const auto stat = strangers_.contains(entry)
-                          ? std::nullopt
-                          : proc::ParseStat(kernel_.Read(ProcPath(entry) + "/stat").value_or(""));
-    if (stat && !stat->ended && ours.contains(stat->parent)) {
-      Adopt(table.OfEntry(entry), ledger::Nonce());
-      ours.insert(entry);
-    } else {
-      strangers.insert(entry);
+    strangers.insert(entry);
+    if (strangers_.contains(entry)) continue;
+    const auto stat = proc::ParseStat(kernel_.Read(ProcPath(entry) + "/stat").value_or(""));
+    if (stat && !stat->ended) children.emplace(stat->parent, entry);
+  }
+  // Pids wrap around, so a child may be listed before its parent.
+  for (const Member& member : members_) {
+    if (member.names.entry == 0) continue;
+    const auto [first, last] = children.equal_range(member.names.entry);
+    for (auto child = first; child != last; ++child) {
+      if (strangers.erase(child->second) != 0) Adopt(table.OfEntry(child->second), ledger::Nonce());
     }
   }
   strangers_ = std::move(strangers);
@@ -262,7 +272,23 @@ Member& ProcessTree::Adopt(const ProcessNames& names, uint64_t id_if_unseen) {
     process.set_fork_stack(fold.Stack(StackOfFork(fold.view().header(), member.stat->start_ticks)));
   }
   if (process.forked() && member.status) process.set_anon_kib_at_fork(member.status->anon_kib);
+  if (is_attached_) DescribeOutsider(member, parent);
   return member;
+}
+
+// What a ledger would have said.
+void ProcessTree::DescribeOutsider(Member& member, const Member* parent) {
+  journal::Process& process = member.process;
+  process.set_directory(kernel_.ReadLink(member.directory + "/cwd").value_or(""));
+  if (kernel_.ReadLink(member.directory + "/ns/mnt") == kernel_.ReadLink("/proc/self/ns/mnt"))
+    process.set_view(own_view_);
+  std::vector<std::string> variables = absl::StrSplit(kernel_.Read(member.directory + "/environ").value_or(""), '\0');
+  std::vector<char*> environment(variables.size() + 1);
+  std::ranges::transform(variables, environment.begin(), [](std::string& variable) { return variable.data(); });
+  if (const int32_t rank = ledger::Rank(environment.data()); rank >= 0) process.set_rank(rank);
+  // It may have been forked long ago. What it has beyond its parent, it made itself.
+  if (process.forked() && parent != nullptr && parent->status)
+    process.set_anon_kib_at_fork(std::min(process.anon_kib_at_fork(), parent->status->anon_kib));
 }
 
 // A launcher may start each rank through `memcreep run`, which is no part of the job.
@@ -280,7 +306,8 @@ void ProcessTree::ReadStatus(Member& member) {
   if (!stat) return NoteUnread(member, text ? EINVAL : errno);
   if (member.stat && stat->start_ticks != member.stat->start_ticks)
     return End(member, kernel_.RememberedWaitStatus(member.pidfd));
-  member.process.set_is_memcreep(stat->name == "memcreep" || stat->name == ledger::kWitnessName);
+  member.process.set_is_memcreep(stat->name == "memcreep" || stat->name == ledger::kWitnessName ||
+                                 stat->name == ledger::kHeapHelperName);
   if (stat->ended) {
     End(member, stat->wait_status);
     if (!member.stat) member.stat = std::move(stat);
@@ -301,6 +328,11 @@ void ProcessTree::NoteStat(Member& member, proc::Stat stat) {
   if (is_other_image && (member.images.empty() || member.images.back()->is_outlived)) {
     member.process.set_forked(stat.forked);
     NoteCommand(kernel_, member);
+    // It was met between its fork and its exec.
+    if (is_attached_ && member.stat && !stat.is_exiting) {
+      member.outsider = {};
+      DescribeOutsider(member, nullptr);
+    }
   }
   member.stat = std::move(stat);
 }
@@ -322,6 +354,7 @@ void ProcessTree::NoteUnread(Member& member, int error) {
 
 void ProcessTree::End(Member& member, std::optional<int> wait_status) {
   member.ended = true;
+  if (!wait_status) wait_status = member.status_on_exit;
   member.process.set_ended_ns(Nanoseconds(kernel_.Now()));
   if (wait_status && WIFSIGNALED(*wait_status)) {
     member.process.set_signal(WTERMSIG(*wait_status));

@@ -12,6 +12,11 @@ class ProcessTree {
  public:
   ProcessTree(const Kernel& kernel, std::filesystem::path ledgers, std::string host_key, Interner& interner);
 
+  // Takes in a process that runs without the shim, by its entry in /proc. From then on, the job is it and its
+  // descendants.
+  Member& AttachTo(uint32_t entry);
+  bool is_attached() const { return is_attached_; }
+
   // Finds new processes and ledgers, reads every status, and flags what has ended. Searching /proc for processes
   // that have no ledger is done once a second, unless `thorough`.
   void Refresh(bool thorough = false);
@@ -34,6 +39,7 @@ class ProcessTree {
   void Attach(std::string name, std::unique_ptr<MappedLedger> mapped, ProcessTable& table);
   void ScanForDescendants(ProcessTable& table);
   Member& Adopt(const ProcessNames& names, uint64_t id_if_unseen);
+  void DescribeOutsider(Member& member, const Member* parent);
   void SetParent(Member& member, const Member* parent);
   void ReadStatus(Member& member);
   void NoteStat(Member& member, proc::Stat stat);
@@ -54,7 +60,7 @@ class ProcessTree {
   absl::flat_hash_map<std::string, Instant> unfinished_files_;  // When each was first seen.
   absl::flat_hash_set<uint32_t> strangers_;
   std::string newest_pid_;
-  bool held_ = false;
+  bool held_ = false, is_attached_ = false;
   Instant searched_;
 };
 

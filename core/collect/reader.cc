@@ -41,6 +41,15 @@ Holdings LiveHoldingsOf(const Member& member) {
                                                                           : Holdings();
 }
 
+// A forked worker's areas are its parent's, and only what it has made and copied is its own.
+void MeasureOutsider(Member& member, const AddressSpace& space, bool is_worker, WalkResult& result) {
+  if (!is_worker) return member.outsider.Measure(space, result.walk, result.holdings);
+  result.walk.set_unsampled_heap(0);
+  const uint64_t made =
+      1024 * (std::max(member.status->anon_kib, member.process.anon_kib_at_fork()) - member.process.anon_kib_at_fork());
+  member.outsider.copied_bytes = std::max(result.walk.anon_private(), made) - made;
+}
+
 }  // namespace
 
 journal::Reading TreeReader::Statuses(const Member* also) {
@@ -82,7 +91,7 @@ journal::Reading TreeReader::Ledgers(const Member* also) {
     Member& member = *tree_.Find(holdings[i].first);
     journal::Detail detail;
     WriteChanges(*holdings[i].second, Depth::kNamedFiles, member, detail);
-    if (member.ledger() != nullptr || detail.ByteSizeLong() != 0)
+    if (member.ledger() != nullptr || tree_.is_attached() || detail.ByteSizeLong() != 0)
       *reading.mutable_processes(i)->mutable_detail() = std::move(detail);
   }
   return reading;
@@ -161,6 +170,7 @@ std::optional<WalkResult> TreeReader::WalkMember(Member& member, bool& is_exitin
                             shares};
   shared_.Visit(subject.visitor);
   WalkResult result = walker_.Walk(subject, space);
+  if (tree_.is_attached()) MeasureOutsider(member, space, shares, result);
   if (space.is_sampled()) {
     // The total needs no estimate.
     result.walk.set_anon(AnonBytes(*member.status));

@@ -43,7 +43,8 @@ class Blamer {
   Blame Share(const Trend& copying) && {
     FindLeaks();
     if (total_grows_) {
-      for (const Role role : {Role::kMain, Role::kWorkers}) FindRemainder(role);
+      for (const Role role : {Role::kMain, Role::kWorkers})
+        evidence_.books().is_attached ? FindPrivateGrowth(role) : FindRemainder(role);
       FindSpreadLeak();
     }
     if (copying.grows() && copying.rate * evidence_.length() >= 2 * evidence_.least_gain()) FindCopying(copying);
@@ -150,6 +151,32 @@ class Blamer {
     return unexplained.back().y - unexplained[0].y > std::max(slack.back().y - slack[0].y, 0.0);
   }
 
+  // A sound heap's high-water mark rises now and then and seldom falls, which in a short run can pass for a slope.
+  bool PassesForSettling(const Trend& slack) {
+    const bool is_firm = slack.grows() && slack.error < slack.rate / 4 && total_.error < total_.rate / 4 &&
+                         length_ > 0.6 * evidence_.length();
+    if (!found_.empty() || is_firm || total_.rate * length_ > evidence_.harmless_gain()) return false;
+    blame_.is_settling = true;
+    explained_ += slack.rate;
+    return true;
+  }
+
+  // From outside, blocks in use cannot be told from the allocator's slack, nor either from a mapping.
+  void FindPrivateGrowth(Role role) {
+    const auto is_private = [](Account account) {
+      return IsRemainder(account) || account == kHeap || account == kMappings;
+    };
+    Traces named = evidence_.TracesOf(Only(kMappings), role);
+    std::erase_if(named, [&](const Trace* t) { return t->path == 0 && std::ranges::count(sites_.unfilled, t) == 0; });
+    const Points floors = Minus(evidence_.Floors(is_private, role), evidence_.Floors(named));
+    if (RangeOf(floors) < evidence_.least_gain()) return;
+    const Trend trend = PartOfTotal(floors);
+    if (trend.rate < total_.rate * (trend.grows() ? 0.25 : 0.5) || PassesForSettling(trend)) return;
+    Finding finding = FindingAt(Cause::kHeapLeak, {role}, {}, evidence_);
+    finding.bytes = static_cast<int64_t>(floors.back().y);
+    Add(std::move(finding), trend);
+  }
+
   void FindRemainder(Role role) {
     const Points floors = evidence_.Floors(IsRemainder, role);
     if (RangeOf(floors) < evidence_.least_gain()) return;
@@ -193,14 +220,7 @@ class Blamer {
                                 (kept >= 2 * evidence_.least_gain() && kMostPinned * kept >= slack.rate * length_ &&
                                  evidence_.Judge(blocks).odds > 1) ||
                                 (!found_.empty() && kMostPinned * kept >= slack.rate * length_));
-    // A sound heap's high-water mark rises now and then and seldom falls, which in a short run can pass for a slope.
-    const bool is_firm = slack.grows() && slack.error < slack.rate / 4 && total_.error < total_.rate / 4 &&
-                         length_ > 0.6 * evidence_.length();
-    if (found_.empty() && !is_leak && !is_firm && total_.rate * length_ <= evidence_.harmless_gain()) {
-      blame_.is_settling = true;
-      explained_ += slack.rate;
-      return;
-    }
+    if (!is_leak && PassesForSettling(slack)) return;
 
     Finding finding = FindingAt(Cause::kFragmentation, pin.key, pin.traces, evidence_);
     finding.bytes = evidence_.Held(kAllocatorSlack, role) +

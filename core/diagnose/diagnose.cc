@@ -54,7 +54,7 @@ Diagnosis WithLevels(Diagnosis diagnosis, const Books& books, const Course& cour
 
 Assessment Diagnose(const Books& books, std::optional<int64_t> epochs, const std::set<Owner>& excused) {
   Assessment assessment;
-  const double looks = books.ending.kind == EndingKind::kRunning ? kRepeatedLooks : 1;
+  const double looks = books.ending.is_live() ? kRepeatedLooks : 1;
   size_t ranks = 0;
   for (const Host& host : books.hosts) ranks += host.ranks.size();
   Diagnosis& job = assessment.diagnosis;

@@ -3,13 +3,31 @@
 #include "core/diagnose/advice.h"
 #include "core/diagnose/held_by.h"
 #include "core/diagnose/library_site.h"
+#include "core/diagnose/weighed_holders.h"
 
 namespace memcreep {
 namespace {
 
+void ExplainFromOutside(Finding& finding, const Books& books) {
+  finding.held_by = WeighedHoldersOf(finding, books);
+  if (finding.cause != Cause::kHeapLeak) return;
+  if (finding.held_by.empty()) {
+    finding.evidence = books.why_not_looked.empty()
+                           ? "Private memory grows, and no Python container was seen to grow with it."
+                           : "Private memory grows.";
+    finding.advice = "From outside, a leak in native code looks the same as freed memory that cannot be given back.";
+  } else if (finding.held_by[0].is_of_small_objects) {
+    finding.cause = Cause::kPythonObjects;
+  }
+}
+
 void Explain(Finding& finding, const Books& books) {
   finding.library_site = LibrarySiteOf(books.stacks[finding.stack], books);
-  finding.held_by = HoldersOf(finding, books);
+  if (books.is_attached) {
+    ExplainFromOutside(finding, books);
+  } else {
+    finding.held_by = HoldersOf(finding, books);
+  }
   if (finding.advice.empty()) finding.advice = Advise(finding, books);
 }
 

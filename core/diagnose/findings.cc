@@ -96,8 +96,8 @@ Finding FillingAt(const SiteTrend& site, const Evidence& evidence) {
   for (const Trace* trace : site.traces)
     bound += static_cast<int64_t>(trace->allocated.back() - trace->resident.back());
   finding.bound_bytes = bound;
-  finding.evidence = StrCat("This line set aside ", FormatBytes(static_cast<double>(bound)),
-                            ", which counts only once it is written to. ",
+  finding.evidence = StrCat(finding.site ? "This line" : "The job", " set aside ",
+                            FormatBytes(static_cast<double>(bound)), ", which counts only once it is written to. ",
                             FormatBytes(static_cast<double>(finding.bytes)), " has been so far.");
   return finding;
 }

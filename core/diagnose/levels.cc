@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "core/diagnose/library_site.h"
+#include "core/diagnose/weighed_holders.h"
 #include "core/model/units.h"
 
 namespace memcreep {
@@ -109,10 +110,26 @@ void FindPeak(const Scope& scope, Diagnosis& diagnosis) {
   diagnosis.findings.push_back(std::move(finding));
 }
 
+// With no samples, it is the holder that tells data from the interpreter's own pages.
+void FindWeighedCopies(const Scope& scope, Diagnosis& diagnosis) {
+  Finding finding{.cause = Cause::kCopyOnWrite, .role = Role::kWorkers};
+  for (const Epoch& epoch : scope.epochs()) {
+    if (scope.AccountsOf(epoch.peak)[kCopied] <= finding.bytes) continue;
+    finding.bytes = scope.AccountsOf(epoch.peak)[kCopied];
+    finding.processes = scope.CountProcesses(epoch.peak, Role::kWorkers);
+  }
+  if (finding.bytes < kLeastCopied || WeighedHoldersOf(finding, scope.books()).empty()) return;
+  finding.evidence =
+      absl::StrCat("Forked workers have copied ", Bytes(finding.bytes), " of their parent's pages. No RSS shows it.");
+  diagnosis.findings.push_back(std::move(finding));
+}
+
 // Workers that restart each epoch, or that have copied all there is, cost memory without making it grow.
 void FindSteadyCopies(const Scope& scope, Diagnosis& diagnosis) {
   const Balance* balance = Fullest(scope, kCopied);
-  if (balance == nullptr || std::ranges::count(diagnosis.findings, Cause::kCopyOnWrite, &Finding::cause) != 0) return;
+  if (std::ranges::count(diagnosis.findings, Cause::kCopyOnWrite, &Finding::cause) != 0) return;
+  if (scope.books().is_attached) return FindWeighedCopies(scope, diagnosis);
+  if (balance == nullptr) return;
   const auto counts = [](Account account) { return account == kCopied; };
   const auto [key, bytes] = Largest(scope.RiseBySite(*balance, nullptr, counts));
   const int64_t copied = scope.AccountsOf(*balance)[kCopied];

@@ -60,8 +60,14 @@ Traces ByGain(Traces traces) {
 
 SiteTrends JudgeSites(const Evidence& evidence) {
   SiteTrends result;
-  for (const Trace* trace : evidence.TracesOf(IsHeldBySites))
-    (IsFilling(*trace, evidence) ? result.unfilled : result.others).push_back(trace);
+  for (const Trace* trace : evidence.TracesOf(IsHeldBySites)) {
+    if (IsFilling(*trace, evidence)) {
+      result.unfilled.push_back(trace);
+    } else if (!evidence.books().is_attached || trace->account != Account::kMappings || trace->path != 0) {
+      // From outside, one private area that does not fill is like any other.
+      result.others.push_back(trace);
+    }
+  }
   for (auto& [key, traces] : evidence.BySite(result.unfilled)) {
     const Points floors = evidence.Floors(traces);
     if (RangeOf(floors) >= evidence.least_gain())

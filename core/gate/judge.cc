@@ -60,13 +60,13 @@ Criterion NoVerdict(std::string name, const Report& report) {
 std::string Doubt(const Report& report) {
   const Ending& ending = report.ending;
   if (report.is_damaged) return "The recording is damaged.";
-  if (ending.kind == EndingKind::kRunning) return "The job is still running.";
+  if (ending.is_live()) return "The job is still running.";
   if (ending.kind == EndingKind::kOomKilled) return "The job was killed for lack of memory.";
   if (ending.kind == EndingKind::kSignalled) {
     return ending.signal ? StrCat("The job was killed by signal ", *ending.signal, ".") : "The job was killed.";
   }
   if (ending.status.value_or(0) != 0) return StrCat("The job exited with status ", *ending.status, ".");
-  if (report.sample_bytes == 0) return "The shim did not load into the job.";
+  if (report.sample_bytes == 0 && !report.is_attached) return "The shim did not load into the job.";
   if (ending.kind == EndingKind::kUnknown) return "The recording does not show how the job ended.";
   if (report.is_partial) return "Part of the job was not recorded. The notices say which.";
   return "";
@@ -75,6 +75,7 @@ std::string Doubt(const Report& report) {
 Criterion JudgeEvidence(const Report& report) {
   const std::string doubt = Doubt(report);
   if (!doubt.empty()) return {"job", Outcome::kInconclusive, doubt};
+  if (report.is_attached) return {"job", Outcome::kPass, "Only the part of the job that `attach` recorded is judged."};
   return {"job", Outcome::kPass, "The job exited with status 0, and was watched to its end."};
 }
 

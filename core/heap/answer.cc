@@ -1,6 +1,5 @@
 #include "core/heap/answer.h"
 
-#include "core/heap/descent.h"
 #include "core/heap/paths.h"
 
 namespace memcreep::heap {
@@ -178,6 +177,15 @@ void AddHolders(Objects& objects, const Walk& walk, Graphs& graphs, const std::v
     if (target.is_lost || target.reach == Reach::kNone) answer.Add(holder, {&target});
   }
   answer.WriteTo(look);
+}
+
+Holder HolderOf(Objects& objects, const Walk& walk, Graphs& graphs, const std::vector<Module>& modules,
+                const Pile& pile) {
+  Answer answer(objects, walk, graphs, modules);
+  answer.Add(pile);
+  journal::HeapLook look;
+  answer.WriteTo(look);
+  return look.holders(0);
 }
 
 }  // namespace memcreep::heap

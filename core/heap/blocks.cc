@@ -26,6 +26,13 @@ TorchPart TorchParts::Of(uint64_t object) {
   return by_table_[table] = OfClass(memory_.Word(table - kWord), 0);
 }
 
+uint64_t TorchParts::Within(uint64_t object, TorchPart part, uint64_t words) {
+  for (uint64_t i = 1; object != 0 && i < words; ++i) {
+    if (const uint64_t word = memory_.Word(object + i * kWord); Of(word) == part) return word;
+  }
+  return 0;
+}
+
 // As in the Itanium C++ ABI: the name, and then the one base, or else a count and the first of several.
 TorchPart TorchParts::OfClass(uint64_t type_info, int depth) {
   if (depth > 6 || memory_.ModuleAt(type_info) == nullptr) return TorchPart::kNone;

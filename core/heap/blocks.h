@@ -17,6 +17,10 @@ class TorchParts {
 
   TorchPart Of(uint64_t object);
 
+  // The first such part that one of the object's first words points to, or 0.
+  uint64_t Within(uint64_t object, TorchPart part, uint64_t words = 8);
+  uint64_t ImplementationOf(uint64_t tensor) { return Within(tensor, TorchPart::kTensor, 6); }
+
  private:
   TorchPart OfClass(uint64_t type_info, int depth);
 

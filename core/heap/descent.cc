@@ -80,8 +80,7 @@ class Descent {
     const Branch& whole = branches_.at(parent);
     const Branch& part = branches_.at(child);
     const Link link = walk_[child].link;
-    const bool is_item =
-        link == Link::kItem || link == Link::kKey || (link == Link::kEntry && walk_[parent].link != Link::kNamespace);
+    const bool is_item = IsItem(link, walk_[parent].link);
     const bool is_of_leaf =
         walk_.TypeOf(parent) != nullptr && link == Link::kField &&
         (walk_.TypeOf(parent)->shape == Shape::kArray || walk_.TypeOf(parent)->shape == Shape::kTensor);

@@ -4,7 +4,7 @@ namespace memcreep::heap {
 namespace {
 
 // How far into each the pointer to the next part may lie.
-constexpr uint64_t kWrapperWords = 4, kTensorWords = 8, kMetaWords = 10, kNodeWords = 24;
+constexpr uint64_t kMetaWords = 10, kNodeWords = 24;
 // Where the allocator does not say how large a block is.
 constexpr uint64_t kUsualNodeBytes = 640, kUsualBlockBytes = 64;
 constexpr uint64_t kLargestSearched = 4096;
@@ -12,20 +12,13 @@ constexpr size_t kMostQueued = 1'000'000;
 
 }  // namespace
 
-uint64_t Graphs::FirstPart(uint64_t object, uint64_t words, TorchPart part) {
-  for (uint64_t i = 1; object != 0 && i < words; ++i) {
-    if (const uint64_t word = memory_.Word(object + i * kWord); parts_.Of(word) == part) return word;
-  }
-  return 0;
-}
-
 void Graphs::Enter(NodeIndex tensor) {
-  const uint64_t implementation = FirstPart(walk_[tensor].address, kWrapperWords, TorchPart::kTensor);
-  const uint64_t meta = FirstPart(implementation, kTensorWords, TorchPart::kAutogradMeta);
+  const uint64_t implementation = parts_.ImplementationOf(walk_[tensor].address);
+  const uint64_t meta = parts_.Within(implementation, TorchPart::kAutogradMeta);
   if (meta == 0) return;
   // Its gradient, or the tensor that it is a view of.
   ClaimPossessions(meta, BlockBytes(memory_, meta), tensor, 0);
-  Queue(FirstPart(meta, kMetaWords, TorchPart::kNode), tensor);
+  Queue(parts_.Within(meta, TorchPart::kNode, kMetaWords), tensor);
 }
 
 void Graphs::Queue(uint64_t node, NodeIndex tensor) {
@@ -42,6 +35,7 @@ void Graphs::Run() {
     const auto [node, tensor] = queue_.front();
     if (parts_.Of(node) != TorchPart::kNode) continue;
     targets_.Claim(node, tensor, Reach::kGraph);
+    if (Scales* scales = walk_.scales()) scales->AddPartOfGraph(node, TorchPart::kNode, tensor);
     FollowEdges(node, tensor);
     // make_shared puts its counts first.
     const uint64_t whole = BlockBytes(memory_, node - 2 * kWord);
@@ -67,6 +61,8 @@ void Graphs::FollowEdges(uint64_t node, NodeIndex tensor) {
 // The longest way is through a vector of saved variables, a tensor and its storage, to the data.
 void Graphs::ClaimPossessions(uint64_t block, uint64_t bytes, NodeIndex tensor, int hops) {
   const TorchPart owner = parts_.Of(block);
+  if (walk_.scales() != nullptr && owner == TorchPart::kStorage)
+    return walk_.scales()->AddPartOfGraph(block, owner, tensor);
   memory_.ForEachWord(block, std::min(bytes, kLargestSearched) / kWord, kWord, [&](uint64_t word, uint64_t) {
     if (!memory_.MayBeBlock(word)) return;
     const TorchPart part = owner == TorchPart::kStorage ? TorchPart::kNone : parts_.Of(word);
@@ -94,7 +90,7 @@ void Graphs::ClaimPossessions(uint64_t block, uint64_t bytes, NodeIndex tensor, 
 // Up to five sizes and five strides follow the rank, then the offset, and then the count.
 std::optional<uint64_t> Graphs::Elements(uint64_t tensor) {
   constexpr uint64_t kInlineRank = 5;
-  const uint64_t implementation = FirstPart(tensor, kWrapperWords, TorchPart::kTensor);
+  const uint64_t implementation = parts_.ImplementationOf(tensor);
   // Any zero may pass for the rank of a scalar, so that is tried last.
   for (const bool is_scalar : {false, true}) {
     for (uint64_t field = implementation; implementation != 0 && field < implementation + 16 * kWord; field += kWord) {

@@ -23,7 +23,6 @@ class Graphs {
   std::optional<uint64_t> Elements(uint64_t tensor);
 
  private:
-  uint64_t FirstPart(uint64_t object, uint64_t words, TorchPart part);
   void Queue(uint64_t node, NodeIndex tensor);
   void FollowEdges(uint64_t node, NodeIndex tensor);
   void ClaimPossessions(uint64_t block, uint64_t bytes, NodeIndex tensor, int hops);

@@ -36,13 +36,16 @@ std::optional<Runtime> RuntimeIn(const ElfFile& file, uint64_t loaded_at, Memory
 
 }  // namespace
 
-std::optional<Runtime> FindRuntime(const Kernel& kernel, Memory& memory, const std::string& root) {
+std::optional<Runtime> FindRuntime(const Kernel& kernel, Memory& memory, const std::string& process,
+                                   const std::string& root) {
   bool is_program = true;  // It may have any name, and is mapped first.
   for (const Region& region : memory.regions()) {
     if (region.module.empty() || region.offset != 0) continue;
     if (!std::exchange(is_program, false) && !IsPythonInterpreter(region.module)) continue;
-    if (const auto runtime = RuntimeIn(ElfFile(kernel.Open(root + region.module)), region.begin, memory))
-      return runtime;
+    // An upgrade may have replaced the file since.
+    const bool is_executable = kernel.ReadLink(process + "/exe") == region.module;
+    const ElfFile file(kernel.Open(is_executable ? process + "/exe" : root + region.module));
+    if (const auto runtime = RuntimeIn(file, region.begin, memory)) return runtime;
   }
   return std::nullopt;
 }

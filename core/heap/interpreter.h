@@ -10,8 +10,10 @@ struct Runtime {
   uint64_t address;  // Of _PyRuntime.
 };
 
-// By the symbols that the interpreter's file exports. `root` leads to the process's files.
-std::optional<Runtime> FindRuntime(const Kernel& kernel, Memory& memory, const std::string& root);
+// By the symbols that the interpreter's file exports. `process` is its directory in /proc, and `root` leads to its
+// files.
+std::optional<Runtime> FindRuntime(const Kernel& kernel, Memory& memory, const std::string& process,
+                                   const std::string& root);
 
 struct Module {
   std::string name, file;

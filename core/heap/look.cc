@@ -80,24 +80,9 @@ class Look {
     question_.tell(look);
   }
 
-  // A frame that has returned still reads like one, but its variables are stale.
-  void AddRoots(const std::vector<Root>& roots) {
-    std::vector<Frame> frames = interpreter_.Frames();
-    std::ranges::copy(interpreter_.Frames(), std::back_inserter(frames));
-    for (const Root& root : roots) {
-      if (root.kind != Root::kFrame || std::ranges::count(frames, Frame{root.address, root.code}) != 0)
-        walk_.AddRoot(root);
-    }
-    walk_.Run();
-  }
-
-  // Modules are roots, so that a library's global is not named by way of the user's import.
   void Own() {
-    for (const Module& module : survey_.modules) {
-      walk_.KeepOutOf(module.object);
-      walk_.KeepOutOf(module.globals);
-    }
-    AddRoots(survey_.own);
+    KeepOutOfModules(survey_, walk_);
+    AddRoots(survey_.own, interpreter_, walk_);
   }
 
   void LongContainers() {
@@ -123,7 +108,7 @@ class Look {
   void OwnWrappers() { ScanFromOwnWrappers(objects_, walk_, targets_); }
 
   void Libraries() {
-    AddRoots(survey_.others);
+    AddRoots(survey_.others, interpreter_, walk_);
     graphs_.Run();
   }
 

@@ -25,6 +25,10 @@ enum class Link : uint8_t {
 // Nobody writes these in a path.
 constexpr bool IsHidden(Link link) { return link == Link::kNamespace || link == Link::kContent; }
 
+constexpr bool IsItem(Link link, Link of_parent) {
+  return link == Link::kItem || link == Link::kKey || (link == Link::kEntry && of_parent != Link::kNamespace);
+}
+
 struct Edge {
   uint64_t target;
   Link link;

@@ -88,6 +88,23 @@ std::vector<Frame> LastingFrames(const std::vector<std::vector<Frame>>& glances)
 
 }  // namespace
 
+void KeepOutOfModules(const Survey& survey, Walk& walk) {
+  for (const Module& module : survey.modules) {
+    walk.KeepOutOf(module.object);
+    walk.KeepOutOf(module.globals);
+  }
+}
+
+void AddRoots(const std::vector<Root>& roots, const Interpreter& interpreter, Walk& walk) {
+  std::vector<Frame> frames = interpreter.Frames();
+  std::ranges::copy(interpreter.Frames(), std::back_inserter(frames));
+  for (const Root& root : roots) {
+    if (root.kind != Root::kFrame || std::ranges::count(frames, Frame{root.address, root.code}) != 0)
+      walk.AddRoot(root);
+  }
+  walk.Run();
+}
+
 Root RootOfFrame(Objects& objects, const Frame& frame, const std::vector<Module>& modules) {
   constexpr size_t kLongestName = 1000;
   const auto field = [&](uint64_t address, uint16_t offset) { return objects.memory().Word(address + offset); };

@@ -15,6 +15,12 @@ struct Survey {
 
 Survey Scout(Objects& objects, const Interpreter& interpreter, const std::function<void()>& pause);
 
+// Modules are roots, so that a library's global is not named by way of the user's import.
+void KeepOutOfModules(const Survey& survey, Walk& walk);
+
+// And walks from them. A frame that has returned still reads like one, but its variables are stale, so it is left out.
+void AddRoots(const std::vector<Root>& roots, const Interpreter& interpreter, Walk& walk);
+
 Root RootOfFrame(Objects& objects, const Frame& frame, const std::vector<Module>& modules);
 
 }  // namespace memcreep::heap

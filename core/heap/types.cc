@@ -117,6 +117,10 @@ void Types::LearnFromBase(uint64_t base, Type& type) {
   // The user may call a class `cell` or `frame`.
   const bool is_native = (memory_.Word(base + at::kFlags) & kIsHeapType) == 0 || name.find('.') != std::string::npos;
   const std::optional<Shape> shape = is_native ? ShapeOfNative(name) : std::nullopt;
+  const bool is_standard = std::ranges::any_of(std::array{"_", "collections.", "datetime.", "decimal.", "functools.",
+                                                          "itertools.", "operator.", "re.", "types.", "typing."},
+                                               [&](const char* module) { return name.starts_with(module); });
+  type.has_native_base = type.has_native_base || (!shape && !is_standard && name.find('.') != std::string::npos);
   if (!shape || (shape == Shape::kRing && layout_.minor < 13)) return;
   type.shape = *shape;
   const bool is_decoded_by_word = shape == Shape::kTensor || shape == Shape::kBuiltin || shape == Shape::kOpaque;

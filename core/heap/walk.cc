@@ -25,12 +25,13 @@ void ForEachEdgeOfRoot(Objects& objects, const Root& root, EdgeVisitor visit) {
   }
 }
 
-Walk::Walk(Objects& objects, Targets& targets, Slots changing, size_t most_nodes)
+Walk::Walk(Objects& objects, Targets& targets, Slots changing, size_t most_nodes, Scales* scales)
     : objects_(objects),
       memory_(objects.memory()),
       targets_(targets),
       changing_(std::move(changing)),
-      most_nodes_(most_nodes) {
+      most_nodes_(most_nodes),
+      scales_(scales) {
   // Untouched, this costs nothing, where growing would for a moment cost double.
   nodes_.reserve(most_nodes + most_nodes / 8);
 }
@@ -70,7 +71,12 @@ std::optional<NodeIndex> Walk::Add(NodeIndex parent, const Edge& edge, const Typ
   const bool is_target = target != nullptr && (!target->is_mapping || reach != Reach::kOwned);
   const bool has_edges = (type.shape != Shape::kLeaf && type.shape != Shape::kInteger && type.shape != Shape::kCode) ||
                          (type.flags & kIsHeapType) != 0;
-  if (is_full() || (!is_target && !has_edges)) return std::nullopt;
+  const Load load = scales_ != nullptr ? scales_->Weigh(edge.target, type) : Load();
+  if (is_full() || (!is_target && !has_edges && load.bytes() < kLineBytes)) {
+    if (scales_ != nullptr) AddLeaf(parent, load);
+    return std::nullopt;
+  }
+  if (scales_ != nullptr) scales_->Add(size(), load);
   const Node above = nodes_[parent];
   const bool is_too_deep = above.depth == Node::kDeepest;
   nodes_.push_back(Node{.address = edge.target,
@@ -83,6 +89,11 @@ std::optional<NodeIndex> Walk::Add(NodeIndex parent, const Edge& edge, const Typ
   visited_.Add(edge.target);
   if (is_target) targets_.Claim(pointer, size() - 1, reach);
   return size() - 1;
+}
+
+void Walk::AddLeaf(NodeIndex parent, Load load) {
+  const auto stride = static_cast<float>(StrideOf(parent));
+  scales_->Add(parent, {stride * load.small, stride * load.large});
 }
 
 void Walk::Follow(NodeIndex parent, const Edge& edge, bool is_guess) {
@@ -103,7 +114,7 @@ void Walk::Follow(NodeIndex parent, const Edge& edge, bool is_guess) {
   if (visited_.Has(edge.target)) return;
   const Type* type = objects_.types().Of(edge.target);
   if (type == nullptr) {
-    if (edge.link == Link::kField) Probe(parent, edge.target, Reach::kOneHop);
+    if (edge.link == Link::kField && scales_ == nullptr) Probe(parent, edge.target, Reach::kOneHop);
     return;
   }
   const std::optional<NodeIndex> child = Add(parent, edge, *type, is_guess);
@@ -133,14 +144,18 @@ void Walk::Probe(NodeIndex node, uint64_t pointer, Reach reach) {
 
 void Walk::Expand(NodeIndex index) {
   nodes_[index].is_expanded = true;
-  ForEachEdge(index, [&](const Edge& edge) { Follow(index, edge); });
+  const uint64_t stride = scales_ != nullptr ? Scales::StrideFor(LengthOf(index).value_or(0)) : 1;
+  if (stride > 1) strides_[index] = stride;
+  ForEachEdge(index, [&](const Edge& edge) {
+    if (stride == 1 || edge.ordinal % stride == 0) Follow(index, edge);
+  });
 }
 
 void Walk::Run() {
   for (; next_ < size(); ++next_) {
     if (nodes_[next_].is_expanded) continue;
     const Type* type = TypeOf(next_);
-    if (type != nullptr && objects_.Length(nodes_[next_].address, *type) > kLongContainer) {
+    if (scales_ == nullptr && type != nullptr && objects_.Length(nodes_[next_].address, *type) > kLongContainer) {
       long_.push_back(next_);
     } else {
       Expand(next_);

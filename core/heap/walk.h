@@ -4,7 +4,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "core/heap/interpreter.h"
-#include "core/heap/targets.h"
+#include "core/heap/scales.h"
 
 namespace memcreep::heap {
 
@@ -54,7 +54,7 @@ void ForEachEdgeOfRoot(Objects& objects, const Root& root, EdgeVisitor visit);
 class Walk {
  public:
   // The slots in `changing` are rebound while the job runs. They are left for FollowChanging.
-  Walk(Objects& objects, Targets& targets, Slots changing, size_t most_nodes);
+  Walk(Objects& objects, Targets& targets, Slots changing, size_t most_nodes, Scales* scales = nullptr);
 
   NodeIndex AddRoot(Root root);
   void KeepOutOf(uint64_t object) { visited_.Add(object); }
@@ -70,6 +70,10 @@ class Walk {
 
   // Reads each changing slot afresh, and at once what it holds. `met` is told of each tensor while it is still there.
   void FollowChanging(absl::FunctionRef<void(NodeIndex)> met);
+
+  Scales* scales() const { return scales_; }
+  // For how many of the container's items each one that was followed stands.
+  uint64_t StrideOf(NodeIndex index) const { return strides_.contains(index) ? strides_.at(index) : 1; }
 
   const Node& operator[](NodeIndex index) const { return nodes_[index]; }
   NodeIndex size() const { return static_cast<NodeIndex>(nodes_.size()); }
@@ -87,6 +91,7 @@ class Walk {
  private:
   std::optional<NodeIndex> Add(NodeIndex parent, const Edge& edge, const Type& type, bool is_guess);
   void Expand(NodeIndex index);
+  void AddLeaf(NodeIndex parent, Load load);
   void FollowNow(NodeIndex parent, const Edge& edge, int levels, absl::FunctionRef<void(NodeIndex)> met);
   void Probe(NodeIndex node, uint64_t pointer, Reach reach);
 
@@ -95,11 +100,12 @@ class Walk {
   Targets& targets_;
   Slots changing_;
   size_t most_nodes_;
+  Scales* scales_;
   std::vector<Node> nodes_;
   NodeIndex next_ = 0;
   AddressSet visited_;
   absl::flat_hash_map<NodeIndex, Root> roots_;
-  absl::flat_hash_map<NodeIndex, uint64_t> fleeting_lengths_;
+  absl::flat_hash_map<NodeIndex, uint64_t> fleeting_lengths_, strides_;
   std::deque<NodeIndex> long_;
   std::vector<std::pair<NodeIndex, Edge>> put_off_, operands_;
   std::vector<NodeIndex> tensors_, wrappers_;

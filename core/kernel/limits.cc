@@ -123,7 +123,7 @@ void ApplyCpuGroups(const Kernel& kernel, const Hierarchy& hierarchy, Limits& li
 
 }  // namespace
 
-Limits ReadLimits(const Kernel& kernel, const std::string& process) {
+Limits ReadLimits(const Kernel& kernel, const std::string& process, const std::optional<std::string>& cgroups) {
   Limits limits;
   const std::string machine = Read(kernel, "/proc/meminfo");
   limits.source = "machine";
@@ -136,11 +136,11 @@ Limits ReadLimits(const Kernel& kernel, const std::string& process) {
   const std::string_view affinity = ledger::After(ledger::After(status, status.find(kAffinity)), kAffinity.size());
   limits.cpus = proc::CountCpuList(affinity.substr(0, affinity.find('\n')));
 
-  const std::string memberships = Read(kernel, process + "/cgroup");
+  const std::string memberships = cgroups ? *cgroups : Read(kernel, process + "/cgroup");
   const std::vector<proc::Mount> mounts = proc::ParseMountInfo(Read(kernel, "/proc/self/mountinfo"));
   ApplyMemoryGroups(kernel, FindHierarchy("memory", memberships, mounts), limits);
   ApplyCpuGroups(kernel, FindHierarchy("cpu", memberships, mounts), limits);
-  limits.shm = kernel.SpaceAt("/dev/shm").value_or(DiskSpace{});
+  limits.shm = kernel.SpaceAt(cgroups ? process + "/root/dev/shm" : "/dev/shm").value_or(DiskSpace{});
   return limits;
 }
 

@@ -17,7 +17,8 @@ struct Limits {
   bool is_tight() const { return available_bytes < memory_bytes / 10; }
 };
 
-// `process` is its directory in /proc.
-Limits ReadLimits(const Kernel& kernel = RealKernel(), const std::string& process = "/proc/self");
+// `process` is its directory in /proc. Once it has ended, its `cgroups` file from before still leads to its limits.
+Limits ReadLimits(const Kernel& kernel = RealKernel(), const std::string& process = "/proc/self",
+                  const std::optional<std::string>& cgroups = std::nullopt);
 
 }  // namespace memcreep

@@ -84,6 +84,7 @@ void ParseAreaField(std::string_view line, Area& area) {
     const auto has = [&](std::string_view flag) { return line.find(flag) != std::string_view::npos; };
     area.no_reserve = has(" nr");
     area.locked = has(" lo");
+    area.has_guards = has(" gu");
   }
 }
 
@@ -131,11 +132,13 @@ std::optional<Stat> ParseStat(std::string_view text) {
     return number - kFirstField < words.size() ? ledger::LeadingNumber(words[number - kFirstField], 0) : 0;
   };
   constexpr int64_t kForkedWithoutExec = 0x40;  // PF_FORKNOEXEC
+  constexpr int64_t kExiting = 0x4;             // PF_EXITING
   // A main thread that has exited is a zombie too, while its process lives on.
   const bool is_zombie = words[0] == "Z" || words[0] == "X";
   Stat stat{is_zombie && field(20) <= 1, (field(9) & kForkedWithoutExec) != 0, static_cast<uint32_t>(field(4)),
             static_cast<uint64_t>(field(22)), static_cast<int>(field(52))};
   stat.name = After(text.substr(0, name_end), text.find('(') + 1);
+  stat.is_exiting = (field(9) & kExiting) != 0;
   stat.has_lost_leader = is_zombie && !stat.ended;
   stat.image = ledger::MixText(stat.forked ? 1 : 0, stat.name);
   // Where the code, the stack and the environment lie.

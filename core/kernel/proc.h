@@ -32,8 +32,9 @@ struct Stat {
   bool forked = false;  // It has not called exec.
   uint32_t parent = 0;
   uint64_t start_ticks = 0;
-  int wait_status = 0;  // For a zombie.
+  int wait_status = 0;  // For a zombie, or one that is exiting.
   std::string name;
+  bool is_exiting = false;
   bool has_lost_leader = false;  // Its first thread has ended, and the others go on.
   uint64_t image = 0;            // A hash of what exec changes.
 };
@@ -44,6 +45,7 @@ struct Area {
   uint64_t begin = 0, end = 0;
   bool writable = false, executable = false, shared = false, inaccessible = false, no_reserve = false;
   bool locked = false;
+  bool has_guards = false;  // Inside it, as a thread's stack has from glibc 2.42 on.
   uint64_t offset = 0;
   uint64_t device = 0, inode = 0;
   std::string_view name;  // Points into the parsed text.

@@ -15,8 +15,8 @@
 namespace memcreep::ledger {
 
 // Reads environ directly: it can be null, and bash brings its own getenv.
-inline std::string_view Variable(std::string_view name) {
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+inline std::string_view Variable(std::string_view name, char** environment = environ) {
+  for (char** entry = environment; entry != nullptr && *entry != nullptr; ++entry) {
     if (std::strncmp(*entry, name.data(), name.size()) == 0 && (*entry)[name.size()] == '=') {
       return *entry + name.size() + 1;
     }
@@ -34,6 +34,7 @@ inline uint64_t Nonce() {
 
 // What the helper of `run` calls itself, so that `pkill memcreep` does not reach it.
 inline constexpr const char* kWitnessName = "signal-witness";
+inline constexpr const char* kHeapHelperName = "memcreep-heap";
 
 using Name = Text<128>;
 
@@ -44,11 +45,12 @@ inline void AppendFileSafe(Name& name, std::string_view text) {
 // Whether this is one of several tasks that srun started together. A batch script or an interactive shell runs one job
 // after another under a single id, so those do not count. Only srun says how many tasks a step has, and the ids of the
 // batch, extern and interactive steps are the highest of 32 bits, which some versions print as negative.
-inline bool IsSlurmTask() {
+inline bool IsSlurmTask(char** environment = environ) {
   constexpr int64_t kHighestStep = 0xfffffff0;
-  const int64_t step = LeadingNumber(Variable("SLURM_STEP_ID"), -1);
-  if (step < 0 || step > kHighestStep || LeadingNumber(Variable("SLURM_STEP_NUM_TASKS"), 0) < 2) return false;
-  if (Variable("SLURM_PTY_PORT").empty()) return true;
+  const int64_t step = LeadingNumber(Variable("SLURM_STEP_ID", environment), -1);
+  if (step < 0 || step > kHighestStep || LeadingNumber(Variable("SLURM_STEP_NUM_TASKS", environment), 0) < 2)
+    return false;
+  if (Variable("SLURM_PTY_PORT", environment).empty()) return true;
   // A step that is started from an interactive shell inherits that variable, but not the terminal.
   const auto terminal = syscall(SYS_openat, AT_FDCWD, "/dev/tty", O_RDONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
   if (terminal >= 0) syscall(SYS_close, terminal);
@@ -72,11 +74,12 @@ inline Name LauncherId() {
 }
 
 // Inner launchers come first: torchrun under srun has one SLURM_PROCID for all its ranks.
-inline int32_t Rank() {
+inline int32_t Rank(char** environment = environ) {
   for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"}) {
-    if (const int64_t rank = LeadingNumber(Variable(name), -1); rank >= 0) return static_cast<int32_t>(rank);
+    if (const int64_t rank = LeadingNumber(Variable(name, environment), -1); rank >= 0)
+      return static_cast<int32_t>(rank);
   }
-  return IsSlurmTask() ? static_cast<int32_t>(LeadingNumber(Variable("SLURM_PROCID"), -1)) : -1;
+  return IsSlurmTask(environment) ? static_cast<int32_t>(LeadingNumber(Variable("SLURM_PROCID", environment), -1)) : -1;
 }
 
 // The keys below are 0 where there is no /proc. Hooks call them, so they avoid libc's cancellation points.

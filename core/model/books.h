@@ -31,7 +31,7 @@ struct Epoch {
 
 // How the memory of a job, or of its part on one host, went from epoch to epoch.
 struct Course {
-  bool was_watched = false;  // The shim saw the allocations of the process that matters.
+  bool was_watched = false;  // The shim saw the allocations of the process that matters, or none was meant to.
   EpochSource epoch_source = EpochSource::kTime;
   std::string epoch_unit;               // What the job counts, such as "epoch" or "step". Empty with the source `time`.
   std::optional<Balance> startup_peak;  // Before the first epoch.
@@ -52,6 +52,9 @@ struct Ending {
   std::optional<Balance> held;
   std::vector<Moment> last_minute;
   bool shm_was_full = false;
+  bool has_detached = false;  // The job was running when `attach` stopped recording it.
+
+  bool is_live() const { return kind == EndingKind::kRunning && !has_detached; }
 };
 
 struct Process {
@@ -110,6 +113,7 @@ struct Books : Catalog, Course {
   int64_t started_unix_ns = 0;
   double seconds = 0;
   uint64_t sample_bytes = 0;
+  bool is_attached = false;  // It has no samples, no stacks and no rounds.
   bool is_damaged = false;
   bool is_partial = false;  // Part of the run was not recorded, or its blocks were not sampled.
 

@@ -28,7 +28,8 @@ struct Holder {
   std::string item_type;
   std::string leaf_type;  // Of the objects that have the blocks.
   bool keeps_graphs = false;
-  bool keeps_views = false;  // Each far smaller than what it keeps alive.
+  bool keeps_views = false;                                // Each far smaller than what it keeps alive.
+  bool is_of_small_objects = false, wraps_native = false;  // As in the journal.
 };
 
 struct HeapLook {
@@ -38,8 +39,16 @@ struct HeapLook {
     double bytes;
   };
 
+  // Of a heap with no samples. The parts are then what the holders gained.
+  struct Weighing {
+    uint32_t group;
+    double risen_bytes;
+    bool is_of_copies;
+  };
+
   std::vector<Holder> holders;
   std::vector<Part> parts;
+  std::optional<Weighing> weighing;
   bool is_cut = false;  // It ran out of time or memory.
 };
 

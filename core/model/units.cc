@@ -3,7 +3,10 @@
 #include <array>
 #include <cmath>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "absl/time/time.h"
 
 namespace memcreep {
 namespace {
@@ -57,6 +60,32 @@ std::string FormatCount(double count) {
 
 std::string Plural(const std::string& unit) {
   return unit + (unit.ends_with("ss") || (unit.ends_with("ch") && unit != "epoch") ? "es" : "s");
+}
+
+std::optional<std::chrono::nanoseconds> ParseTime(const std::string& text) {
+  std::string terse = absl::StrReplaceAll(absl::AsciiStrToLower(text), {{" ", ""},
+                                                                        {"seconds", "s"},
+                                                                        {"second", "s"},
+                                                                        {"secs", "s"},
+                                                                        {"sec", "s"},
+                                                                        {"minutes", "m"},
+                                                                        {"minute", "m"},
+                                                                        {"mins", "m"},
+                                                                        {"min", "m"},
+                                                                        {"hours", "h"},
+                                                                        {"hour", "h"},
+                                                                        {"hrs", "h"},
+                                                                        {"hr", "h"},
+                                                                        {"days", "d"},
+                                                                        {"day", "d"}});
+  if (terse.find_first_not_of("0123456789.") == std::string::npos) terse += 's';
+  const bool is_in_days = terse.ends_with('d') && std::ranges::count_if(terse, absl::ascii_isalpha) == 1;
+  if (is_in_days) terse.back() = 'h';
+  absl::Duration length;
+  if (!absl::ParseDuration(terse, &length)) return std::nullopt;
+  if (is_in_days) length *= 24;
+  if (length <= absl::ZeroDuration() || length > absl::Hours(24 * 3653)) return std::nullopt;
+  return absl::ToChronoNanoseconds(length);
 }
 
 }  // namespace memcreep

@@ -1,6 +1,8 @@
 // Amounts as people read them.
 #pragma once
 
+#include <chrono>
+#include <optional>
 #include <string>
 
 namespace memcreep {
@@ -11,5 +13,8 @@ std::string FormatBytesWithError(double bytes, double error);  // "+212 ± 6 MiB
 std::string FormatDuration(double seconds);                    // "45 s", "9 h"
 std::string FormatCount(double count);                         // "376", "0.4", "1.2 million"
 std::string Plural(const std::string& unit);                   // "epochs", "batches"
+
+// As people type it: 90, 90s, 10m, 10 min, 1.5h, 1h30m, 2 days. Nothing unless it is above zero, and at most ten years.
+std::optional<std::chrono::nanoseconds> ParseTime(const std::string& text);
 
 }  // namespace memcreep

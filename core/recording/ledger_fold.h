@@ -28,6 +28,12 @@ struct Held {
   uint64_t blocks = 0;  // In 256ths.
   std::optional<uint64_t> untouched;
 
+  void AddResident(uint64_t size, uint64_t resident, uint64_t more_blocks) {
+    bytes += size;
+    blocks += more_blocks;
+    untouched = untouched.value_or(0) + size - std::min(resident, size);
+  }
+
   bool operator==(const Held&) const = default;
 };
 

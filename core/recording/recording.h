@@ -28,6 +28,11 @@ struct HostRecording {
   bool has_lost_rounds = false;                 // To thinning.
 
   void Sort();
+
+  // Null unless the job was attached to.
+  const journal::Launch* attachment() const {
+    return !launches.empty() && launches.begin()->second.is_attached() ? &launches.begin()->second : nullptr;
+  }
 };
 
 struct StackLink {

@@ -25,6 +25,7 @@ def leaking(step, before="", setup="", imports="", steps=400, name="job.py"):
         textwrap.dedent(before),
         f"def main():\n{indented(setup, 1)}\n    for step in range({steps}):\n        print('step', step)",
         indented(step, 2),
+        "        if step == 0:\n            open('started', 'w').close()",
         "        time.sleep(0.05)\n        if os.path.exists('stop'):\n            break",
         "if __name__ == '__main__':\n    main()\n",
     ]

@@ -55,7 +55,7 @@ class TornHeap : public heap::Memory {
     const std::string directory = "/proc/" + std::to_string(numbers[0]);
     real_.emplace(RealKernel(), directory, "", RealKernel().Open(directory + "/mem"), 64);
     regions_ = real_->regions();
-    runtime_ = heap::FindRuntime(RealKernel(), *real_, "");
+    runtime_ = heap::FindRuntime(RealKernel(), *real_, directory, "");
     Require(runtime_.has_value(), "the interpreter is found");
     // Each claims to stand for much, so that every stage runs. Nothing holds the last.
     numbers[0] = numbers[1] + (uint64_t{1} << 36);

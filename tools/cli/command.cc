@@ -10,6 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "core/base/system.h"
 #include "core/ledger/size.h"
+#include "core/model/units.h"
 #include "tools/render/terminal.h"
 
 namespace memcreep {
@@ -114,6 +115,15 @@ void Flags::Size(const std::string& name, std::optional<int64_t>& bytes, const s
   };
   command_.add_option_function<std::string>(name, parse, help)->type_name("SIZE");
   Declare(name, {.kind = "SIZE", .help = help});
+}
+
+void Flags::Time(const std::string& name, std::optional<Duration>& length, const std::string& help) {
+  const auto parse = [&length, name](const std::string& text) {
+    length = ParseTime(text);
+    if (!length) throw CLI::ValidationError(name, "'" + Printable(text) + "' is not a time such as 90s, 10m or 2h");
+  };
+  command_.add_option_function<std::string>(name, parse, help)->type_name("TIME");
+  Declare(name, {.kind = "TIME", .help = help});
 }
 
 void Flags::Require(const std::string& name) { command_.get_option(name)->required(); }

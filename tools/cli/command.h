@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "core/base/time.h"
 #include "tools/completion/synopsis.h"
 
 namespace CLI {
@@ -36,6 +37,8 @@ class Flags {
               const std::string& help);
   void Count(const std::string& name, std::optional<int64_t>& value, const std::string& help);  // 1 or more.
   void Size(const std::string& name, std::optional<int64_t>& bytes, const std::string& help);   // As in 24GB or 512Mi.
+  void Time(const std::string& name, std::optional<Duration>& length,
+            const std::string& help);  // As in 90, 10m or 1h30m.
 
   // A job's command line: all that follows `--`, or unless `needs_dashes`, all from the first word that is no flag.
   void Job(std::vector<std::string>& words, bool needs_dashes);

@@ -20,9 +20,7 @@ struct WatchOptions {
   Question question;
 };
 
-bool IsRunning(const absl::StatusOr<Report>& report) {
-  return report.ok() && report->ending.kind == EndingKind::kRunning;
-}
+bool IsRunning(const absl::StatusOr<Report>& report) { return report.ok() && report->ending.is_live(); }
 
 // A job that was started a moment ago may not have made its recording, or its first ledger, yet.
 absl::StatusOr<Report> FirstLook(const WatchOptions& options) {
@@ -87,7 +85,9 @@ int Watch(const WatchOptions& options) {
     report = OpenReport({directory}, options.question);
   }
   if (!report.ok()) return Fail(report.status());
-  return Emit("The job is not running.\n\n" + RenderSummary(*report, StyleFor(STDOUT_FILENO)), "");
+  return Emit((report->ending.has_detached ? "The job is no longer recorded.\n\n" : "The job is not running.\n\n") +
+                  RenderSummary(*report, StyleFor(STDOUT_FILENO)),
+              "");
 }
 
 Action DefineWatch(Flags& flags) {

@@ -226,7 +226,7 @@ std::string PageData(const Report& report) {
                {"seconds", ToMilliseconds(report.seconds)},
                {"source", Name(report.epoch_source)},
                {"unit", report.unit()},
-               {"running", report.ending.kind == EndingKind::kRunning},
+               {"running", report.ending.is_live()},
                {"verdict", Name(report.diagnosis.verdict)},
                {"word", absl::AsciiStrToLower(headline.word)},
                {"mood", std::array{"bad", "good", "unsure"}[headline.mood]},

@@ -129,18 +129,6 @@ class LaunchJournal {
   JournalWriter writer_;
 };
 
-absl::Status ClaimRecording(const LaunchOptions& options, ledger::Place& place) {
-  const sighandler_t previous = std::signal(SIGXFSZ, SIG_IGN);
-  const int error =
-      ledger::ClaimPlace(options.output.empty() ? ledger::Variable("MEMCREEP_OUTPUT") : options.output, place);
-  std::signal(SIGXFSZ, previous);
-  if (error == 0) return absl::OkStatus();
-  const std::string what =
-      absl::StrCat("cannot record in ", place.output.c_str(), ": ", ledger::DescribePlaceError(error));
-  if (error == ENOSPC || error == EDQUOT) return absl::ResourceExhaustedError(what + ".");
-  return absl::FailedPreconditionError(what + ". Give a writable directory with -o.");
-}
-
 bool OthersHold(const fs::path& ledgers) {
   return std::ranges::any_of(List(ledgers), [&](const std::string& name) {
     return name.ends_with(ledger::kHoldSuffix) && ledger::IsLocked((ledgers / name).c_str());
@@ -149,16 +137,27 @@ bool OthersHold(const fs::path& ledgers) {
 
 }  // namespace
 
+absl::Status ClaimRecording(const std::string& output, ledger::Place& place) {
+  const sighandler_t previous = std::signal(SIGXFSZ, SIG_IGN);
+  const int error = ledger::ClaimPlace(output.empty() ? ledger::Variable("MEMCREEP_OUTPUT") : output, place);
+  std::signal(SIGXFSZ, previous);
+  if (error == 0 && place.moved)
+    std::cerr << "memcreep: that directory holds another job's recording, so this one is "
+              << Printable(place.output.view()) << "\n";
+  if (error == 0) return absl::OkStatus();
+  const std::string what =
+      absl::StrCat("cannot record in ", place.output.c_str(), ": ", ledger::DescribePlaceError(error));
+  if (error == ENOSPC || error == EDQUOT) return absl::ResourceExhaustedError(what + ".");
+  return absl::FailedPreconditionError(what + ". Give a writable directory with -o.");
+}
+
 absl::StatusOr<Launched> LaunchJob(const LaunchOptions& options) {
   const absl::StatusOr<fs::path> executable = FindExecutable(options.command[0]);
   if (!executable.ok()) return executable.status();
   const absl::StatusOr<std::string> preload = PreloadList(options);
   if (!preload.ok()) return preload.status();
   ledger::Place place;
-  if (absl::Status claimed = ClaimRecording(options, place); !claimed.ok()) return claimed;
-  if (place.moved)
-    std::cerr << "memcreep: that directory holds another job's recording, so this one is "
-              << Printable(place.output.view()) << "\n";
+  if (absl::Status claimed = ClaimRecording(options.output, place); !claimed.ok()) return claimed;
   journal::Launch launch;
   launch.set_command(absl::StrJoin(options.command, " ").substr(0, 1024));
   launch.set_limit_bytes(options.limit_bytes.value_or(0));

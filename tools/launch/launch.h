@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/ledger/directory.h"
 
 namespace memcreep {
 
@@ -28,6 +29,9 @@ struct Launched {
   int wait_status = 0;
   bool is_last = true;  // No other rank's `run` is still at work on this host.
 };
+
+// `output` is as in the options. ResourceExhausted if there is no room.
+absl::Status ClaimRecording(const std::string& output, ledger::Place& place);
 
 // Fails only if the job was not started: NotFound or PermissionDenied for the command, ResourceExhausted if there is no
 // room for a recording, something else for the rest.

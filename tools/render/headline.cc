@@ -79,7 +79,9 @@ std::string EndingSentence(const Report& report) {
   }
   std::string job;
   if (ending.kind == EndingKind::kRunning) {
-    job = "The job is still running.";
+    job = ending.has_detached
+              ? StrCat("The job was still running after the ", FormatDuration(ending.seconds), " that were recorded.")
+              : "The job is still running.";
   } else if (ending.status.value_or(0) != 0) {
     job = StrCat("The job exited with status ", *ending.status, killed.empty() ? when : "", ".");
   } else if (killed.empty() && ending.kind == EndingKind::kSignalled) {

@@ -175,6 +175,7 @@ class Converter {
             {"epoch", OrNull(ending.epoch)},
             {"seconds", Rounded(ending.seconds)},
             {"process", victim},
+            {"detached", ending.has_detached},
             {"shm_full", ending.shm_was_full},
             {"held", Itemized(ending.held)},
             {"last_minute", Each(ending.last_minute, [](const Moment& m) {
@@ -206,6 +207,7 @@ Json ReportToJson(const Report& report) {
       {"directory", report.directory},
       {"seconds", Rounded(report.seconds)},
       {"sample_bytes", report.sample_bytes},
+      {"attached", report.is_attached},
       {"damaged", report.is_damaged},
       {"partial", report.is_partial},
       {"allocated_bytes", std::accumulate(report.stacks.begin(), report.stacks.end(), uint64_t{0},

@@ -16,7 +16,7 @@ std::string EndingWords(const Ending& ending) {
     case EndingKind::kOomKilled:
       return "killed, out of memory";
     default:
-      return std::string(Name(ending.kind));
+      return ending.has_detached ? "detached" : std::string(Name(ending.kind));
   }
 }
 

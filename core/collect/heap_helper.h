@@ -1,0 +1,44 @@
+// The child that reads a process's heap. It is short-lived, runs at low priority, and is the first that the kernel
+// kills. So neither its memory nor a fault in it can hurt the collector or the job.
+#pragma once
+
+#include "core/collect/process_tree.h"
+#include "core/heap/look.h"
+
+namespace memcreep {
+
+class HeapHelper {
+ public:
+  // Runs in the child. False if it found no interpreter.
+  using Task = absl::FunctionRef<bool(heap::Memory&, heap::Question)>;
+
+  struct News {
+    std::vector<journal::HeapLook> answers;
+    std::optional<journal::HeapLook> receipt;  // Once it has ended: how, and what it cost.
+  };
+
+  HeapHelper(const Kernel& kernel, ProcessTree& tree, std::filesystem::path ledgers)
+      : kernel_(kernel), tree_(tree), ledgers_(std::move(ledgers)) {}
+
+  // Whether it may start with that much left under the job's limit. The first time that it may not, `record` says so.
+  bool HasRoom(uint64_t available_bytes, journal::Record& record);
+  void Start(Member& member, Duration most_cpu, uint64_t available_bytes, Task task);
+  bool is_busy() const { return child_ != 0; }
+
+  News Poll() { return Reap(false); }
+  News Stop() { return Reap(true); }
+
+ private:
+  journal::HeapLook::Outcome Look(Member& member, Duration most_cpu, uint64_t room_bytes, Task task) const;
+  News Reap(bool is_stopped);
+
+  const Kernel& kernel_;
+  ProcessTree& tree_;
+  std::filesystem::path ledgers_;
+  UniqueFd answers_;  // A socket to the child, with one answer to each message.
+  pid_t child_ = 0;
+  uint64_t subject_ = 0;
+  bool has_held_back_ = false;
+};
+
+}  // namespace memcreep

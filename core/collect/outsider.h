@@ -1,0 +1,34 @@
+// What is known of a process that was attached to, and so has no ledger: all of it comes from the shape of its areas.
+#pragma once
+
+#include "core/heap/weigh.h"
+#include "core/recording/ledger_fold.h"
+
+namespace memcreep {
+
+class Outsider {
+ public:
+  // Adds its heap, its threads' stacks and the buffers that it has set aside.
+  void Measure(const AddressSpace& space, journal::Walk& walk, Holdings& holdings);
+
+  void NoteLevel(const proc::Status& status);
+  uint64_t rise() const { return highest - first_level_; }
+  void KeepPending(std::vector<heap::Weight> weights);
+
+  uint64_t copied_bytes = 0;  // From its parent, at the last page walk.
+  uint64_t highest = 0, highest_when_weighed = 0;
+  std::vector<heap::Weighed> weighed;          // The latest few.
+  std::vector<uint64_t> levels;                // `highest` at each of those.
+  std::pair<heap::Weighed, uint64_t> pending;  // Both, for the weighing that is under way.
+  double first_weighed_seconds = 0;
+  bool cannot_be_weighed = false;
+
+ private:
+  void MeasureBuffers(const AddressSpace& space, const std::vector<Span>& taken, Holdings& holdings);
+
+  uint64_t first_level_ = 0;
+  std::vector<Span> buffers_, candidates_;
+  bool has_been_walked_ = false;
+};
+
+}  // namespace memcreep

@@ -1,0 +1,83 @@
+#include "core/diagnose/weighed_holders.h"
+
+#include <map>
+
+namespace memcreep {
+namespace {
+
+constexpr double kLeastShare = 0.1;
+// Of what all such containers gained, for one to be named although it does not weigh enough.
+constexpr double kLeastShareOfWrappers = 0.6;
+
+bool Concerns(const HeapLook& look, const Finding& finding, const Books& books) {
+  if (!look.weighing || look.weighing->is_of_copies != (finding.cause == Cause::kCopyOnWrite)) return false;
+  const Group& group = books.groups[look.weighing->group];
+  const bool is_of_rank = finding.ranks.empty() || std::ranges::count(finding.ranks, group.rank.value_or(-1)) != 0;
+  return is_of_rank && (look.weighing->is_of_copies || group.role == finding.role);
+}
+
+// With their gains for shares. Those of one path are one.
+std::vector<Holder> GainersOf(const HeapLook& look) {
+  std::vector<Holder> holders;
+  for (const HeapLook::Part& part : look.parts) {
+    const Holder& holder = look.holders[part.holder];
+    if (holder.kind == HolderKind::kUnreached) continue;
+    const auto same = std::ranges::find(holders, holder.path, &Holder::path);
+    if (same != holders.end() && same->items && holder.items) *same->items += *holder.items;
+    (same != holders.end() ? *same : holders.emplace_back(holder)).share += part.bytes;
+  }
+  std::ranges::stable_sort(holders, std::greater(), &Holder::share);
+  return holders;
+}
+
+std::vector<Holder> NamedBy(const HeapLook& look) {
+  std::vector<Holder> holders = GainersOf(look);
+  double gained = 0, wrapped = 0;
+  for (const Holder& holder : holders) {
+    gained += holder.share;
+    wrapped += holder.wraps_native ? holder.share : 0;
+  }
+  // A weight leaves out the allocator's overhead, and a process's rise includes whatever happened to be there.
+  const double whole = gained >= look.weighing->risen_bytes / 2 ? gained : look.weighing->risen_bytes;
+  const auto wrapper = std::ranges::find_if(holders, &Holder::wraps_native);
+  if (!holders.empty() && holders[0].share < kLeastShare * whole) {
+    if (wrapper == holders.end() || wrapper->share < kLeastShareOfWrappers * wrapped || look.weighing->is_of_copies)
+      return {};
+    wrapper->is_certain = false;
+    wrapper->share = 1;
+    return {*wrapper};
+  }
+  for (Holder& holder : holders) holder.share /= std::max(whole, 1.0);
+  std::erase_if(holders, [](const Holder& holder) { return holder.share < kLeastShare; });
+  return holders;
+}
+
+}  // namespace
+
+std::vector<Holder> WeighedHoldersOf(const Finding& finding, const Books& books) {
+  const bool can_have_one = finding.cause <= Cause::kMappingLeak || finding.cause == Cause::kSharedMemory ||
+                            finding.cause == Cause::kCopyOnWrite || finding.cause == Cause::kFilling ||
+                            finding.cause == Cause::kPlateau;
+  if (!can_have_one) return {};
+  double most_risen = 0;
+  for (const HeapLook& look : books.heap_looks) {
+    if (Concerns(look, finding, books) && !look.holders.empty())
+      most_risen = std::max(most_risen, look.weighing->risen_bytes);
+  }
+  // The look that saw the most of the growth, unless it was torn and one nearly as good was not.
+  std::vector<Holder> best;
+  double most = 0;
+  for (const HeapLook& look : books.heap_looks) {
+    if (!Concerns(look, finding, books) || look.weighing->risen_bytes < most_risen / 2) continue;
+    std::vector<Holder> named = NamedBy(look);
+    double merit = 0;
+    for (const Holder& holder : named)
+      merit += holder.share * look.weighing->risen_bytes * (holder.is_certain ? 1 : 0.5);
+    if (merit <= most) continue;
+    most = merit;
+    best = std::move(named);
+  }
+  return best;
+}
+
+}  // namespace memcreep

@@ -1,0 +1,25 @@
+// One look at a CPython heap that has no samples. It weighs what each container keeps alive, and names those that have
+// gained since earlier weighings. docs/attach.md gives the method.
+#pragma once
+
+#include "core/heap/look.h"
+#include "core/heap/weights.h"
+
+namespace memcreep::heap {
+
+// How many earlier weighings it takes to tell growth from a step.
+inline constexpr size_t kEarlierWeighings = 2;
+
+struct Weighing {
+  Scales::Measure measure;
+  bool is_of_copies = false;  // Then what is heavy is named, and nothing is compared.
+  std::span<const Weighed> earlier;
+  double seconds = 0;
+};
+
+// The question needs no targets. It is told one answer. False if there is no interpreter to be found.
+bool WeighHeap(Memory& memory, const Question& question, const Weighing& weighing);
+
+std::vector<Weight> WeightsIn(const journal::HeapLook& answer);
+
+}  // namespace memcreep::heap
