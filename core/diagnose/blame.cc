@@ -164,13 +164,19 @@ class Blamer {
   // From outside, blocks in use cannot be told from the allocator's slack, nor either from a mapping.
   void FindPrivateGrowth(Role role) {
     const auto is_private = [](Account account) {
-      return IsRemainder(account) || account == kHeap || account == kMappings;
+      return IsRemainder(account) || account == kHeap || account == kMappings || account == kThreadStacks;
     };
     Traces named = evidence_.TracesOf(Only(kMappings), role);
     std::erase_if(named, [&](const Trace* t) { return t->path == 0 && std::ranges::count(sites_.unfilled, t) == 0; });
     const Points floors = Minus(evidence_.Floors(is_private, role), evidence_.Floors(named));
     if (RangeOf(floors) < evidence_.least_gain()) return;
-    const Trend trend = PartOfTotal(floors);
+    Trend trend = PartOfTotal(floors);
+    // A new stack is known for one only from the next page walk on, so it is their rate that is taken off.
+    for (const Ranked& ranked : found_) {
+      if (ranked.finding.cause != Cause::kThreadLeak || ranked.finding.role != role) continue;
+      trend.rate -= ranked.rate;
+      trend.upper -= ranked.rate;
+    }
     if (trend.rate < total_.rate * (trend.grows() ? 0.25 : 0.5) || PassesForSettling(trend)) return;
     Finding finding = FindingAt(Cause::kHeapLeak, {role}, {}, evidence_);
     finding.bytes = static_cast<int64_t>(floors.back().y);

@@ -10,7 +10,12 @@ uint64_t BlockBytes(Memory& memory, uint64_t address) {
   const uint64_t head = address % 16 == 0 ? memory.Word(address - kWord) : 0;
   const uint64_t size = head & ~kFlags;
   if (!is_size(head)) return 0;
-  if ((head & kMapped) != 0) return (address - 16 + size) % kLineBytes == 0 && size >= kLineBytes ? size - 16 : 0;
+  if ((head & kMapped) != 0) {
+    // The word before says how far into its mapping it lies. A shared_ptr's counts look like the rest.
+    const uint64_t skipped = memory.Word(address - 2 * kWord);
+    const bool fills_pages = (address - 16 - skipped) % kLineBytes == 0 && (address - 16 + size) % kLineBytes == 0;
+    return fills_pages && skipped < kLargest && (head & kFlags) == kMapped && size >= kLineBytes ? size - 16 : 0;
+  }
   const uint64_t next = memory.Word(address + size - kWord);
   if (!is_size(next) || (next & (kPreviousInUse | kMapped)) != kPreviousInUse) return 0;
   const uint64_t third = address + size + (next & ~kFlags);

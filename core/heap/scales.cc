@@ -80,7 +80,9 @@ void Scales::AddNative(uint64_t pointer, int hops, Load& load) {
   if (!memory_.MayBeBlock(pointer) || weighed_.Has(pointer) || objects_.types().Of(pointer) != nullptr) return;
   // make_shared puts its counts first.
   uint64_t bytes = BlockBytes(memory_, pointer);
-  if (bytes == 0) bytes = std::max(BlockBytes(memory_, pointer - 2 * kWord), 2 * kWord) - 2 * kWord;
+  if (const uint64_t shared = bytes == 0 ? BlockBytes(memory_, pointer - 2 * kWord) : 0;
+      shared <= kLineBytes && shared != 0)
+    bytes = shared - 2 * kWord;
   // A Python object with headers before it is weighed where the walk meets it.
   const auto is_object = [&](uint64_t offset) { return objects_.types().Of(pointer + offset) != nullptr; };
   if (bytes == 0 || is_object(2 * kWord) || is_object(4 * kWord)) return;

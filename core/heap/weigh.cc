@@ -34,8 +34,9 @@ Sampled SampleBelow(NodeIndex top, const Walk& walk, const Scales& scales, const
     if (node != top && !is_below[walk[node].parent]) continue;
     is_below[node] = true;
     const Load load = scales[node];
-    sampled.load.small += load.small;
-    sampled.load.large += load.large + load.graphs;
+    const float stands_for = node == top ? 1 : static_cast<float>(walk.StrideOf(top));
+    sampled.load.small += stands_for * load.small;
+    sampled.load.large += stands_for * (load.large + load.graphs);
     natives += WrapsNative(walk.TypeOf(node)) ? 1 : 0;
     passed += load.bytes();
     if (passed < step && !sampled.targets.empty()) continue;

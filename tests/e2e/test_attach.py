@@ -172,6 +172,12 @@ def test_it_stops_when_the_time_is_up():
     assert report("recording")["verdict"] == "inconclusive" and "attached from outside" in notices(report("recording"))
 
 
+@pytest.mark.parametrize("length", ["0.3", "300ms", "0.005m", "0.3 Seconds", "0h0m0.3s"])
+def test_a_time_is_read_as_people_type_it(length):
+    done = memcreep("attach", os.getpid(), "-o", "recording", "--duration", length)
+    assert "for 0.3 s." in done.stderr
+
+
 def test_a_process_that_cannot_be_attached_to():
     def error(*arguments):
         return memcreep("attach", "-o", "recording", *arguments, status=2).stderr
