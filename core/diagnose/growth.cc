@@ -53,6 +53,12 @@ class GrowthDoctor {
       diagnosis.findings.clear();
       return Inconclusive(std::move(diagnosis), evidence_.HasBlindSpots() ? Doubt::kBlind : Doubt::kLacksWalks, trend);
     }
+    if (const double seconds = SecondsTooFewFromOutside(); seconds > 0) {
+      diagnosis = Inconclusive(std::move(diagnosis), Doubt::kTooShort, trend);
+      diagnosis.findings.clear();
+      diagnosis.seconds_more = seconds;
+      return diagnosis;
+    }
     const bool is_harmless = trend.upper * evidence_.length() <= evidence_.harmless_gain();
     return is_harmless ? diagnosis : Inconclusive(std::move(diagnosis), Doubt::kTooUneven, trend);
   }
@@ -62,6 +68,14 @@ class GrowthDoctor {
   Trend JudgeTotal() const {
     return evidence_.Judge(!sites_.filling.empty() && evidence_.has_enough_walks() ? evidence_.Walked(floors_)
                                                                                    : floors_);
+  }
+
+  // With no rounds and no stacks, a short rest may be a pause between epochs, or the job's teardown.
+  double SecondsTooFewFromOutside() const {
+    constexpr double kLeastSecondsAtRest = 5;
+    if (!evidence_.books().is_attached) return 0;
+    const double since = total_.rise > evidence_.harmless_gain() ? total_.at : floors_[0].x;
+    return kLeastSecondsAtRest - (floors_.back().x - since) * evidence_.span().seconds_per_unit;
   }
 
   bool WereCopiesUnseen() const {
