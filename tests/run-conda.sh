@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Tests CPython 3.7 to 3.14 and a current PyTorch, from conda-forge. Needs micromamba, mamba or conda on PATH.
+# Tests CPython 3.7 to 3.15, the free-threaded builds and a current PyTorch, from conda-forge.
+# Needs micromamba, mamba or conda on PATH.
 # The environments are kept in MEMCREEP_ENVS, by default build/envs. Arguments go to pytest.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -18,7 +19,9 @@ create() {
   shift
   [[ -x $prefix/bin/python ]] || "$conda" create -q -y -p "$prefix" --override-channels -c conda-forge "$@"
 }
-for minor in {7..14}; do create "py3.$minor" "python=3.$minor"; done
+for minor in {7..15}; do create "py3.$minor" "python=3.$minor"; done
+for minor in 13 14; do create "py3.${minor}t" "python=3.$minor" python-freethreading; done
+create py3.14.2t python=3.14.2 python-freethreading
 create torch python=3.13 'pytorch=*=cpu*' numpy memray
 
 /usr/bin/python3 -m pytest -q -n 2 tests/conda "$@"

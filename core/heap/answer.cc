@@ -132,7 +132,7 @@ class Answer {
     holder.set_keeps_graphs(BytesOf(pile.targets, [](const Target& t) { return t.reach == Reach::kGraph; }) > half / 2);
     holder.set_keeps_views(BytesOf(pile.targets, [&](const Target& target) { return IsSmallView(target); }) > half);
     if (IsShape(pile.node, Shape::kDeque) && holder.has_items()) {
-      const auto bound = objects_.memory().Get<int64_t>(walk_[pile.node].address + at::kDequeBound);
+      const auto bound = objects_.Field<int64_t>(walk_[pile.node].address, at::kDequeBound);
       if (bound >= 0) holder.set_most_items(bound);
     }
   }

@@ -1,6 +1,7 @@
 // What can be told about native blocks: their bounds under glibc's malloc, and the class of a C++ object.
 #pragma once
 
+#include "core/heap/layout.h"
 #include "core/heap/memory.h"
 
 namespace memcreep::heap {
@@ -19,7 +20,9 @@ class TorchParts {
 
   // The first such part that one of the object's first words points to, or 0.
   uint64_t Within(uint64_t object, TorchPart part, uint64_t words = 8);
-  uint64_t ImplementationOf(uint64_t tensor) { return Within(tensor, TorchPart::kTensor, 6); }
+  uint64_t ImplementationOf(uint64_t tensor, const Layout& layout) {
+    return Within(tensor + layout.longer_header, TorchPart::kTensor, 6);
+  }
 
  private:
   TorchPart OfClass(uint64_t type_info, int depth);

@@ -73,6 +73,50 @@ class TrackedObjects {
   std::vector<Unreached> found_;
 };
 
+// A free-threaded build keeps no lists. Its allocator gives objects of collected types 64 KiB slices of their own.
+class CollectedSlices {
+ public:
+  CollectedSlices(Objects& objects, const Walk& walk, size_t most)
+      : objects_(objects), memory_(objects.memory()), walk_(walk), most_(most) {}
+
+  std::vector<Unreached> NotVisited() && {
+    for (const Region& region : memory_.regions()) {
+      if (!region.is_writable || !region.module.empty()) continue;
+      for (uint64_t slice = region.begin; found_.size() < most_ && !memory_.is_spent(); slice += kSliceBytes) {
+        slice = memory_.NextResident(slice, region.end);
+        if (slice >= region.end) break;
+        slice -= slice % kSliceBytes;
+        Search(slice);
+      }
+    }
+    return std::move(found_);
+  }
+
+ private:
+  static constexpr uint64_t kSliceBytes = 64 << 10, kAlignment = 16, kIsTracked = 1;
+
+  void Search(uint64_t slice) {
+    bool has_any = false;
+    for (uint64_t object = slice; object < slice + (has_any ? kSliceBytes : kLineBytes); object += kAlignment) {
+      const bool may_be_one = Memory::MayBePointer(objects_.Field(object, at::kType));
+      const Type* type = may_be_one ? objects_.types().NamedBy(object) : nullptr;
+      if (type == nullptr || (type->flags & kIsCollected) == 0) continue;
+      has_any = true;
+      const int64_t references = objects_.types().References(object);
+      const bool is_tracked = (memory_.Get<uint8_t>(object + exactly::kCollectorBits) & kIsTracked) != 0;
+      if (is_tracked && references > 0 && !walk_.HasVisited(object) &&
+          (found_.empty() || found_.back().object < object))
+        found_.push_back({object, static_cast<int32_t>(std::min<int64_t>(references, INT32_MAX))});
+    }
+  }
+
+  Objects& objects_;
+  Memory& memory_;
+  const Walk& walk_;
+  size_t most_;
+  std::vector<Unreached> found_;
+};
+
 void ForEachReference(Objects& objects, std::vector<Unreached>& all, uint64_t object,
                       absl::FunctionRef<void(Unreached&)> visit) {
   const Type* type = objects.types().Of(object);
@@ -88,7 +132,9 @@ void ForEachReference(Objects& objects, std::vector<Unreached>& all, uint64_t ob
 
 void WalkGarbage(Objects& objects, const Interpreter& interpreter, const std::vector<Module>& modules, Walk& walk,
                  size_t most) {
-  std::vector<Unreached> all = TrackedObjects(objects, walk, most).NotVisited(interpreter);
+  std::vector<Unreached> all = objects.layout().is_free_threaded()
+                                   ? CollectedSlices(objects, walk, most).NotVisited()
+                                   : TrackedObjects(objects, walk, most).NotVisited(interpreter);
   for (const Unreached& each : all)
     ForEachReference(objects, all, each.object, [](Unreached& other) { other.references -= other.references > -1; });
   std::vector<uint64_t> alive;

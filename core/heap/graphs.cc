@@ -13,7 +13,7 @@ constexpr size_t kMostQueued = 1'000'000;
 }  // namespace
 
 void Graphs::Enter(NodeIndex tensor) {
-  const uint64_t implementation = parts_.ImplementationOf(walk_[tensor].address);
+  const uint64_t implementation = parts_.ImplementationOf(walk_[tensor].address, objects_.layout());
   const uint64_t meta = parts_.Within(implementation, TorchPart::kAutogradMeta);
   if (meta == 0) return;
   // Its gradient, or the tensor that it is a view of.
@@ -90,7 +90,7 @@ void Graphs::ClaimPossessions(uint64_t block, uint64_t bytes, NodeIndex tensor, 
 // Up to five sizes and five strides follow the rank, then the offset, and then the count.
 std::optional<uint64_t> Graphs::Elements(uint64_t tensor) {
   constexpr uint64_t kInlineRank = 5;
-  const uint64_t implementation = parts_.ImplementationOf(tensor);
+  const uint64_t implementation = parts_.ImplementationOf(tensor, objects_.layout());
   // Any zero may pass for the rank of a scalar, so that is tried last.
   for (const bool is_scalar : {false, true}) {
     for (uint64_t field = implementation; implementation != 0 && field < implementation + 16 * kWord; field += kWord) {

@@ -30,7 +30,9 @@ std::optional<Runtime> RuntimeIn(const ElfFile& file, uint64_t loaded_at, Memory
                     : symbols.contains("PyCMethod_New") ? 9
                     : symbols.contains("PyCode_NewWithPosOnlyArgs") ? 8
                                                                     : 7;
-  const auto* layout = std::ranges::find(kLayouts, minor, &Layout::minor);
+  const auto* layout = std::ranges::find_if(kLayouts, [&](const Layout& row) {
+    return row.minor == minor && row.is_free_threaded() == symbols.contains("_Py_MergeZeroLocalRefcount");
+  });
   return layout != kLayouts.end() ? std::optional(Runtime{layout, bias + symbols["_PyRuntime"]}) : std::nullopt;
 }
 
@@ -59,8 +61,8 @@ std::optional<Interpreter> Interpreter::Find(Objects& objects, uint64_t runtime)
     if (!Memory::MayBePointer(state) || !tried.insert(state).second) return;
     Interpreter candidate(objects, runtime, state);
     memory.ForEachWord(state, kStateBytes / kWord, kWord, [&](uint64_t word, uint64_t i) {
-      if (candidate.threads_field_ == 0 && memory.Word(word + at::kThreadInterpreter) == state &&
-          memory.Word(word + at::kThreadPrevious) == 0)
+      if (candidate.threads_field_ == 0 && memory.Word(word + exactly::kThreadInterpreter) == state &&
+          memory.Word(word + exactly::kThreadPrevious) == 0)
         candidate.threads_field_ = state + i * kWord;
     });
     memory.ForEachWord(state, candidate.threads_field_ != 0 ? kStateBytes / kWord : 0, kWord,
@@ -75,14 +77,13 @@ std::optional<Interpreter> Interpreter::Find(Objects& objects, uint64_t runtime)
 
 std::vector<Module> Interpreter::Modules() const {
   constexpr size_t kMostModules = 50'000;
-  Memory& memory = objects_->memory();
   std::vector<Module> modules;
   const Type* dict = objects_->types().Of(modules_);
   if (dict == nullptr) return modules;
   objects_->ForEachEdge(modules_, *dict, [&](const Edge& edge) {
     if (edge.link != Link::kEntry || !objects_->Is(edge.target, Shape::kModule) || modules.size() == kMostModules)
       return;
-    const uint64_t globals = memory.Word(edge.target + at::kBody);
+    const uint64_t globals = objects_->Field(edge.target, at::kBody);
     const std::string name = objects_->Text(edge.name, kLongestFileName);
     const std::string file = objects_->Text(objects_->Lookup(globals, "__file__"), kLongestFileName);
     // A notebook's has no file. PyTorch makes up names of files for modules that have none.
@@ -96,8 +97,8 @@ std::vector<uint64_t> Interpreter::Threads() const {
   Memory& memory = objects_->memory();
   std::vector<uint64_t> threads;
   for (uint64_t thread = memory.Word(threads_field_);
-       threads.size() < kMostThreads && memory.Word(thread + at::kThreadInterpreter) == state_;
-       thread = memory.Word(thread + at::kThreadNext))
+       threads.size() < kMostThreads && memory.Word(thread + exactly::kThreadInterpreter) == state_;
+       thread = memory.Word(thread + exactly::kThreadNext))
     threads.push_back(thread);
   std::ranges::reverse(threads);
   return threads;

@@ -15,7 +15,7 @@ struct Layout {
   uint16_t frame_previous, frame_code, frame_globals, frame_locals;
   uint16_t frame_top;        // Of its value stack: a depth in 3.10, an index into the locals to 3.13, else a pointer.
   uint16_t generator_frame;  // A pointer up to 3.10, then the frame itself.
-  uint16_t generator_state;  // Below 0 while it is not running, and has not finished.
+  uint16_t generator_state;  // Below `running` while it is not running, and has not finished.
   uint16_t code_names;       // Of its locals. Up to 3.10, those of cells and free variables follow in the next two.
   uint16_t code_cell_names, code_free_names;
   uint16_t code_stack_size, code_file, code_name;
@@ -23,20 +23,29 @@ struct Layout {
   uint16_t class_keys;  // The names of its instances' attributes.
   uint16_t tuple_items;
   uint16_t ascii_text, compact_text;
+  int8_t running;
+  // These are 0 but in a free-threaded build.
+  uint16_t longer_header;  // By how much PyObject is.
+  uint16_t text_shift;     // How many bits further up a string's flags lie.
+
+  bool is_free_threaded() const { return longer_header != 0; }
 };
 
-inline constexpr std::array<Layout, 8> kLayouts = {{
-    {7, 24, 0, 24, 32, 48, 360, 72, 16, 0, 64, 80, 72, 28, 96, 104, 16, 32, 48, 856, 24, 48, 72},
-    {8, 24, 0, 24, 32, 48, 360, 72, 16, 0, 72, 88, 80, 32, 104, 112, 16, 32, 48, 872, 24, 48, 72},
-    {9, 24, 0, 24, 32, 48, 360, 72, 16, 0, 72, 88, 80, 32, 104, 112, 16, 32, 48, 864, 24, 48, 72},
-    {10, 24, 0, 24, 32, 48, 352, 80, 16, 0, 72, 88, 80, 32, 104, 112, 48, 56, 72, 872, 24, 48, 72},
-    {11, 56, 8, 48, 32, 8, 72, 64, 80, 75, 96, 0, 0, 68, 112, 120, 48, 56, 72, 872, 24, 48, 72},
-    {12, 56, 0, 8, 0, 24, 72, 64, 72, 67, 96, 0, 0, 64, 112, 120, 48, 56, 72, 880, 24, 40, 56},
-    {13, 72, 0, 8, 0, 24, 72, 64, 72, 67, 96, 0, 0, 64, 112, 120, 48, 56, 72, 880, 24, 40, 56},
-    {14, 72, 0, 8, 0, 24, 80, 64, 72, 67, 96, 0, 0, 64, 112, 120, 48, 56, 72, 880, 32, 40, 56},
+inline constexpr std::array<Layout, 11> kLayouts = {{
+    {7, 24, 0, 24, 32, 48, 360, 72, 16, 0, 64, 80, 72, 28, 96, 104, 16, 32, 48, 856, 24, 48, 72, 0, 0, 0},
+    {8, 24, 0, 24, 32, 48, 360, 72, 16, 0, 72, 88, 80, 32, 104, 112, 16, 32, 48, 872, 24, 48, 72, 0, 0, 0},
+    {9, 24, 0, 24, 32, 48, 360, 72, 16, 0, 72, 88, 80, 32, 104, 112, 16, 32, 48, 864, 24, 48, 72, 0, 0, 0},
+    {10, 24, 0, 24, 32, 48, 352, 80, 16, 0, 72, 88, 80, 32, 104, 112, 48, 56, 72, 872, 24, 48, 72, 0, 0, 0},
+    {11, 56, 8, 48, 32, 8, 72, 64, 80, 75, 96, 0, 0, 68, 112, 120, 48, 56, 72, 872, 24, 48, 72, 0, 0, 0},
+    {12, 56, 0, 8, 0, 24, 72, 64, 72, 67, 96, 0, 0, 64, 112, 120, 48, 56, 72, 880, 24, 40, 56, 0, 0, 0},
+    {13, 72, 0, 8, 0, 24, 72, 64, 72, 67, 96, 0, 0, 64, 112, 120, 48, 56, 72, 880, 24, 40, 56, 0, 0, 0},
+    {14, 72, 0, 8, 0, 24, 80, 64, 72, 67, 96, 0, 0, 64, 112, 120, 48, 56, 72, 880, 32, 40, 56, 0, 0, 0},
+    {15, 72, 0, 8, 0, 24, 80, 64, 72, 67, 96, 0, 0, 64, 112, 120, 48, 56, 72, 888, 32, 40, 56, 4, 0, 0},
+    {13, 72, 0, 8, 0, 24, 72, 64, 88, 83, 112, 0, 0, 80, 128, 136, 64, 72, 88, 896, 40, 56, 72, 0, 16, 0},
+    {14, 72, 0, 8, 0, 24, 80, 64, 88, 83, 112, 0, 0, 80, 128, 136, 64, 72, 88, 896, 48, 56, 72, 0, 16, 6},
 }};
 
-// The same in all of them.
+// The same in all of them, once `longer_header` is added.
 namespace at {
 inline constexpr uint64_t kType = 8, kBody = 16, kSize = 16;
 inline constexpr uint64_t kTypeName = 24, kBasicSize = 32, kItemSize = 40, kFlags = 168, kWeakOffset = 208,
@@ -47,8 +56,14 @@ inline constexpr uint64_t kDequeBlock = 24, kDequeIndex = 40, kDequeBound = 64;
 inline constexpr uint64_t kRingItems = 40, kRingCapacity = 48, kRingUsed = 56;
 inline constexpr uint64_t kArrayData = 16, kArrayRank = 24, kArrayShape = 32, kArrayBase = 48, kArrayType = 56;
 inline constexpr uint64_t kFrameOfObject = 24, kStringState = 32;
-inline constexpr uint64_t kThreadPrevious = 0, kThreadNext = 8, kThreadInterpreter = 16;
+inline constexpr uint64_t kDigits = 24, kKindOfElement = 24;
 }  // namespace at
+
+// These need no addition.
+namespace exactly {
+inline constexpr uint64_t kCollectorBits = 11, kLocalCount = 12, kSharedCount = 16;  // In a free-threaded build.
+inline constexpr uint64_t kThreadPrevious = 0, kThreadNext = 8, kThreadInterpreter = 16;
+}  // namespace exactly
 
 enum TypeFlag : uint64_t {
   kHasInlineValues = 1 << 2,  // From 3.13.

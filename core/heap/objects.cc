@@ -9,12 +9,13 @@ constexpr uint64_t kMostFields = 256;
 constexpr uint64_t kMostSlots = 4096;
 
 // From 3.14, a frame's references have tags in their low bits, and may be small integers.
-uint64_t Untagged(uint64_t reference) { return reference % 4 == 3 ? 0 : reference / 4 * 4; }
+uint64_t Untagged(uint64_t reference) { return reference % 4 >= 2 ? 0 : reference / 4 * 4; }
 
 }  // namespace
 
 void Objects::ForEachEdge(uint64_t object, const Type& type, EdgeVisitor visit) {
-  const auto word = [&](uint64_t offset) { return memory_.Word(object + offset); };
+  const auto word = [&](uint64_t offset) { return Field(object, offset); };
+  const auto own = [&](uint64_t offset) { return memory_.Word(object + offset); };
   switch (type.shape) {
     case Shape::kList:
       visit({word(at::kListItems), Link::kBuffer});
@@ -45,17 +46,17 @@ void Objects::ForEachEdge(uint64_t object, const Type& type, EdgeVisitor visit) 
       break;
     case Shape::kFunction:
       FreeVariables(object, visit);
-      visit({word(layout_.function_code), Link::kBuffer});
-      visit({word(layout_.function_defaults), Link::kDefaults});
-      visit({word(layout_.function_defaults + kWord), Link::kField});  // Those of its keywords.
-      visit({word(layout_.function_closure), Link::kField, 1});
+      visit({own(layout_.function_code), Link::kBuffer});
+      visit({own(layout_.function_defaults), Link::kDefaults});
+      visit({own(layout_.function_defaults + kWord), Link::kField});  // Those of its keywords.
+      visit({own(layout_.function_closure), Link::kField, 1});
       break;
     case Shape::kCell:
       visit({word(at::kBody), Link::kContent});
       break;
     case Shape::kFrame:
       ForEachEdgeOfFrame(layout_.minor <= 10 ? object : word(at::kFrameOfObject), false, visit);
-      visit({word(layout_.minor <= 10 ? layout_.frame_previous : at::kBody), Link::kField});
+      visit({layout_.minor <= 10 ? own(layout_.frame_previous) : word(at::kBody), Link::kField});
       break;
     case Shape::kGenerator:
       GeneratorFrame(object, visit);
@@ -85,8 +86,8 @@ Objects::Keys Objects::KeysAt(uint64_t keys) {
 }
 
 void Objects::Entries(uint64_t dict, EdgeVisitor visit) {
-  const uint64_t table = memory_.Word(dict + at::kDictKeys);
-  const uint64_t values = memory_.Word(dict + at::kDictValues);
+  const uint64_t table = Field(dict, at::kDictKeys);
+  const uint64_t values = Field(dict, at::kDictValues);
   const Keys keys = KeysAt(table);
   if (values == 0) {
     visit({table, Link::kBuffer});
@@ -109,8 +110,8 @@ void Objects::Entries(uint64_t dict, EdgeVisitor visit) {
 
 void Objects::DequeItems(uint64_t deque, EdgeVisitor visit) {
   constexpr uint64_t kPerBlock = 64;
-  uint64_t block = memory_.Word(deque + at::kDequeBlock);
-  uint64_t first = memory_.Word(deque + at::kDequeIndex) % kPerBlock;
+  uint64_t block = Field(deque, at::kDequeBlock);
+  uint64_t first = Field(deque, at::kDequeIndex) % kPerBlock;
   for (uint64_t done = 0, all = Size(deque); done < all && block != 0; first = 0) {
     const uint64_t count = std::min(kPerBlock - first, all - done);
     visit({block, Link::kBuffer});
@@ -124,21 +125,20 @@ void Objects::DequeItems(uint64_t deque, EdgeVisitor visit) {
 
 uint64_t Objects::Elements(uint64_t array) {
   uint64_t count = 1;
-  const uint64_t shape = memory_.Word(array + at::kArrayShape);
-  for (uint32_t i = 0, rank = memory_.Get<uint32_t>(array + at::kArrayRank) % 65; i < rank; ++i)
+  const uint64_t shape = Field(array, at::kArrayShape);
+  for (uint32_t i = 0, rank = Field<uint32_t>(array, at::kArrayRank) % 65; i < rank; ++i)
     count *= memory_.Word(shape + i * kWord);
   return count;
 }
 
 void Objects::ArrayParts(uint64_t array, EdgeVisitor visit) {
-  constexpr uint64_t kKindOfElement = 24;
-  const uint64_t data = memory_.Word(array + at::kArrayData);
-  const uint64_t base = memory_.Word(array + at::kArrayBase);
-  visit({memory_.Word(array + at::kArrayShape), Link::kBuffer});
+  const uint64_t data = Field(array, at::kArrayData);
+  const uint64_t base = Field(array, at::kArrayBase);
+  visit({Field(array, at::kArrayShape), Link::kBuffer});
   visit({base, Link::kField});
   // A view keeps its data alive through its base. One that is no array may be too far from it to follow.
   if (base == 0 || Is(base, Shape::kOpaque)) visit({data, Link::kBuffer});
-  if (base == 0 && memory_.Get<char>(memory_.Word(array + at::kArrayType) + kKindOfElement) == 'O')
+  if (base == 0 && Field<char>(Field(array, at::kArrayType), at::kKindOfElement) == 'O')
     Items(data, static_cast<uint32_t>(Elements(array)), visit);
 }
 
@@ -157,8 +157,8 @@ void Objects::GeneratorFrame(uint64_t generator, EdgeVisitor visit) {
   if (layout_.minor <= 10) {
     // Its frame object is left out, so that a path reads the same in every version.
     ForEachEdgeOfFrame(memory_.Word(frame), true, visit);
-  } else if (const auto state = memory_.Get<int8_t>(generator + layout_.generator_state); state <= 0) {
-    ForEachEdgeOfFrame(frame, state < 0, visit);
+  } else if (const auto state = memory_.Get<int8_t>(generator + layout_.generator_state); state <= layout_.running) {
+    ForEachEdgeOfFrame(frame, state < layout_.running, visit);
   }
 }
 
@@ -206,7 +206,7 @@ void Objects::Attributes(uint64_t object, const Type& type, EdgeVisitor visit) {
     if (type.dict_offset != 0) visit({memory_.Word(object + type.dict_offset), Link::kNamespace});
     return;
   }
-  const uint64_t dict = memory_.Word(object - 3 * kWord);
+  const uint64_t dict = memory_.Word(object - (layout_.is_free_threaded() ? 1 : 3) * kWord);
   if (dict != 0 && dict % 2 == 0) return visit({dict, Link::kNamespace});
   uint64_t values = layout_.minor == 11 ? memory_.Word(object - 4 * kWord) : dict + 1;
   uint64_t capacity = UINT8_MAX;
@@ -225,7 +225,7 @@ void Objects::Attributes(uint64_t object, const Type& type, EdgeVisitor visit) {
 }
 
 void Objects::Fields(uint64_t object, const Type& type, EdgeVisitor visit) {
-  const bool is_by_word = type.first_field <= at::kBody;
+  const bool is_by_word = type.first_field <= at::kBody + layout_.longer_header;
   if (type.first_field >= type.basic_size || (type.item_size != 0 && !is_by_word)) return;
   // Such as the nodes of a context's map.
   const bool has_more = type.shape == Shape::kOpaque && type.item_size == kWord && (type.flags & kIsCollected) != 0;
@@ -246,9 +246,9 @@ std::optional<uint64_t> Objects::Length(uint64_t object, const Type& type) {
     case Shape::kDeque:
       return Size(object);
     case Shape::kSet:
-      return memory_.Word(object + at::kSetUsed) % UINT32_MAX;
+      return Field(object, at::kSetUsed) % UINT32_MAX;
     case Shape::kRing:
-      return memory_.Word(object + at::kRingUsed) % UINT32_MAX;
+      return Field(object, at::kRingUsed) % UINT32_MAX;
     default:
       return std::nullopt;
   }
@@ -256,8 +256,8 @@ std::optional<uint64_t> Objects::Length(uint64_t object, const Type& type) {
 
 std::optional<uint64_t> Objects::AsAddress(uint64_t integer) {
   constexpr int kDigitBits = 30;
-  if (memory_.Word(integer + at::kSize) != (layout_.minor >= 12 ? 2 << 3 : 2)) return std::nullopt;
-  return memory_.Get<uint32_t>(integer + 24) | uint64_t{memory_.Get<uint32_t>(integer + 28)} << kDigitBits;
+  if (Field(integer, at::kSize) != (layout_.minor >= 12 ? 2 << 3 : 2)) return std::nullopt;
+  return Field<uint32_t>(integer, at::kDigits) | uint64_t{Field<uint32_t>(integer, at::kDigits + 4)} << kDigitBits;
 }
 
 bool Objects::Is(uint64_t object, Shape shape) {
@@ -267,8 +267,8 @@ bool Objects::Is(uint64_t object, Shape shape) {
 
 std::string Objects::Text(uint64_t string, size_t most) {
   const Type* type = types_.Of(string);
-  const uint64_t length = memory_.Word(string + at::kSize);
-  const auto state = memory_.Get<uint8_t>(string + at::kStringState);
+  const uint64_t length = Field(string, at::kSize);
+  const auto state = StateOfText(string);
   const uint64_t width = state >> 2 & 7;
   const bool is_compact = (state & 32) != 0, is_ascii = (state & 64) != 0;
   if (type == nullptr || type->name != "str" || !is_compact || length > most) return "";
@@ -297,7 +297,7 @@ uint64_t Objects::Lookup(uint64_t dict, std::string_view key) {
 std::string Objects::ModuleOf(const Type& type) {
   constexpr size_t kLongestModuleName = 200;
   if ((type.flags & kIsHeapType) == 0 || type.name.find('.') != std::string::npos) return "";
-  return Text(Lookup(memory_.Word(type.address + at::kTypeDict), "__module__"), kLongestModuleName);
+  return Text(Lookup(Field(type.address, at::kTypeDict), "__module__"), kLongestModuleName);
 }
 
 std::string Objects::FullName(const Type& type) {

@@ -45,6 +45,14 @@ class Objects {
   const Layout& layout() const { return layout_; }
   Types& types() { return types_; }
 
+  template <typename Value = uint64_t>
+  Value Field(uint64_t object, uint64_t offset) {
+    return types_.Field<Value>(object, offset);
+  }
+  uint8_t StateOfText(uint64_t string) {
+    return static_cast<uint8_t>(Field<uint16_t>(string, at::kStringState) >> layout_.text_shift);
+  }
+
   void ForEachEdge(uint64_t object, const Type& type, EdgeVisitor visit);
   // A frame is the interpreter's own structure, which is an object only up to 3.10.
   void ForEachEdgeOfFrame(uint64_t frame, bool is_suspended, EdgeVisitor visit);
@@ -78,7 +86,7 @@ class Objects {
   void GeneratorFrame(uint64_t generator, EdgeVisitor visit);
   void Attributes(uint64_t object, const Type& type, EdgeVisitor visit);
   void Fields(uint64_t object, const Type& type, EdgeVisitor visit);
-  uint64_t Size(uint64_t object) { return std::min<uint64_t>(memory_.Word(object + at::kSize), UINT32_MAX); }
+  uint64_t Size(uint64_t object) { return std::min<uint64_t>(Field(object, at::kSize), UINT32_MAX); }
   uint64_t LocalCount(uint64_t code);
 
   Memory& memory_;

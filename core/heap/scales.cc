@@ -15,11 +15,11 @@ void Scales::AddBlock(uint64_t address, uint64_t bytes, Load& load) {
 }
 
 uint64_t Scales::OwnBytes(uint64_t object, const Type& type) {
-  const uint64_t size = memory_.Word(object + at::kSize);
+  const uint64_t size = objects_.Field(object, at::kSize);
   const uint64_t headers = ((type.flags & kIsCollected) != 0 ? 16 : 0) + (type.has_managed_dict ? 64 : 0);
   uint64_t bytes = type.basic_size;
   if (type.name == "str") {
-    bytes = objects_.layout().ascii_text + size * (memory_.Get<uint8_t>(object + at::kStringState) >> 2 & 7);
+    bytes = objects_.layout().ascii_text + size * (objects_.StateOfText(object) >> 2 & 7);
   } else if (type.shape == Shape::kTuple || type.name == "bytes") {
     bytes += size * type.item_size;
   }
@@ -28,7 +28,7 @@ uint64_t Scales::OwnBytes(uint64_t object, const Type& type) {
 
 void Scales::AddBuffers(uint64_t object, const Type& type, Load& load) {
   constexpr uint64_t kBytesPerEntry = 40;
-  const auto word = [&](uint64_t offset) { return memory_.Word(object + offset); };
+  const auto word = [&](uint64_t offset) { return objects_.Field(object, offset); };
   const uint64_t length = objects_.Length(object, type).value_or(0);
   if (type.shape == Shape::kList) return AddBlock(word(at::kListItems), length * kWord, load);
   if (type.shape == Shape::kDeque) return AddBlock(word(at::kDequeBlock), length * kWord, load);
@@ -36,7 +36,7 @@ void Scales::AddBuffers(uint64_t object, const Type& type, Load& load) {
   if (type.shape == Shape::kDict) return AddBlock(word(at::kDictKeys), length * kBytesPerEntry, load);
   if (type.shape == Shape::kArray) return AddArray(object, load);
   if (type.shape == Shape::kTensor) {
-    const uint64_t implementation = parts_.ImplementationOf(object);
+    const uint64_t implementation = parts_.ImplementationOf(object, objects_.layout());
     load.large += static_cast<float>(std::min(measure_({implementation, implementation + kTensorBytes}), kTensorBytes));
     return AddStorage(parts_.Within(implementation, TorchPart::kStorage), load);
   }
@@ -50,17 +50,17 @@ void Scales::AddBuffers(uint64_t object, const Type& type, Load& load) {
 
 void Scales::AddArray(uint64_t array, Load& load) {
   // A view's data is weighed with its base, unless that is no array or tensor, and may be too far from it.
-  const uint64_t base = memory_.Word(array + at::kArrayBase);
+  const uint64_t base = objects_.Field(array, at::kArrayBase);
   if (base != 0 && !objects_.Is(base, Shape::kOpaque)) return;
-  const uint64_t rank = memory_.Get<uint32_t>(array + at::kArrayRank) % 65;
-  const uint64_t shape = memory_.Word(array + at::kArrayShape);
+  const uint64_t rank = objects_.Field<uint32_t>(array, at::kArrayRank) % 65;
+  const uint64_t shape = objects_.Field(array, at::kArrayShape);
   uint64_t bytes = 0;
   // The strides follow the shape.
   for (uint64_t i = 0; i < rank; ++i) {
     const uint64_t extent = memory_.Word(shape + i * kWord);
     if (extent > 1) bytes = std::max(bytes, extent * memory_.Word(shape + (rank + i) * kWord));
   }
-  AddBlock(memory_.Word(array + at::kArrayData), bytes, load);
+  AddBlock(objects_.Field(array, at::kArrayData), bytes, load);
 }
 
 // After its counts come the data's address, a deleter with its context, the device, and the size.

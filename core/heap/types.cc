@@ -54,22 +54,30 @@ std::optional<Shape> ShapeOfNative(const std::string& name) {
 
 }  // namespace
 
-const Type* Types::Of(uint64_t object) {
-  if (object % kWord != 0) return nullptr;
+int64_t Types::References(uint64_t object) {
+  if (layout_.is_free_threaded())
+    return memory_.Get<uint32_t>(object + exactly::kLocalCount) +
+           (memory_.Get<int64_t>(object + exactly::kSharedCount) >> 2);
   // A freed object has a count of 0, or an allocator's pointer there. From 3.14 the top bits are flags.
   const uint64_t count = memory_.Word(object);
-  if (static_cast<uint32_t>(count) == 0 || static_cast<uint16_t>(count >> 32) > 1) return nullptr;
-  const uint64_t type = memory_.Word(object + at::kType);
+  return static_cast<uint16_t>(count >> 32) > 1 ? 0 : static_cast<uint32_t>(count);
+}
+
+const Type* Types::Of(uint64_t object) {
+  return object % kWord == 0 && References(object) > 0 ? NamedBy(object) : nullptr;
+}
+
+const Type* Types::NamedBy(uint64_t object) {
+  const uint64_t type = Field(object, at::kType);
   const auto known = by_address_.find(type);
   return known != by_address_.end() ? known->second : Learn(type);
 }
 
 bool Types::IsType(uint64_t address) {
-  for (int depth = 0; depth < 4 && address % kWord == 0 && (memory_.Word(address + at::kFlags) & kIsReady) != 0;
-       ++depth) {
-    const uint64_t meta = memory_.Word(address + at::kType);
-    if ((memory_.Word(meta + at::kFlags) & kIsMetaclass) == 0) return false;
-    if (meta == address) return memory_.Text(memory_.Word(address + at::kTypeName), kWord) == "type";
+  for (int depth = 0; depth < 4 && address % kWord == 0 && (Field(address, at::kFlags) & kIsReady) != 0; ++depth) {
+    const uint64_t meta = Field(address, at::kType);
+    if ((Field(meta, at::kFlags) & kIsMetaclass) == 0) return false;
+    if (meta == address) return memory_.Text(Field(address, at::kTypeName), kWord) == "type";
     address = meta;
   }
   return false;
@@ -79,25 +87,25 @@ const Type* Types::Learn(uint64_t address) {
   if (types_.size() == UINT16_MAX || !IsType(address)) return nullptr;
   Type type{.address = address,
             .index = static_cast<uint16_t>(types_.size() + 1),
-            .name = memory_.Text(memory_.Word(address + at::kTypeName), kLongestTypeName),
-            .flags = memory_.Word(address + at::kFlags),
-            .basic_size = memory_.Word(address + at::kBasicSize),
-            .item_size = memory_.Word(address + at::kItemSize),
-            .first_field = at::kBody};
+            .name = memory_.Text(Field(address, at::kTypeName), kLongestTypeName),
+            .flags = Field(address, at::kFlags),
+            .basic_size = Field(address, at::kBasicSize),
+            .item_size = Field(address, at::kItemSize),
+            .first_field = at::kBody + layout_.longer_header};
   if (type.name.empty() || type.basic_size < at::kBody || type.basic_size > kLargestInstance) return nullptr;
   const auto offset = [&](uint64_t field) {
-    const uint64_t value = memory_.Word(address + field);
+    const uint64_t value = Field(address, field);
     return value < type.basic_size ? value : 0;
   };
   type.dict_offset = offset(at::kDictOffset);
   type.weak_offset = offset(at::kWeakOffset);
   // A class that was written in Python has a function there even if it is none, but then it has no __iter__.
-  type.is_iterator = memory_.Word(address + at::kIterate) != 0 && memory_.Word(address + at::kNext) != 0;
+  type.is_iterator = Field(address, at::kIterate) != 0 && Field(address, at::kNext) != 0;
   type.has_managed_dict = layout_.minor >= 11 && (type.flags & kHasManagedDict) != 0;
   type.has_inline_values = layout_.minor >= 13 && (type.flags & kHasInlineValues) != 0;
   for (int depth = 0; address != 0 && depth < kDeepestClass; ++depth) {
     LearnFromBase(address, type);
-    address = memory_.Word(address + at::kBase);
+    address = Field(address, at::kBase);
   }
   Type& kept = types_.emplace_back(std::move(type));
   return by_address_[kept.address] = &kept;
@@ -106,16 +114,16 @@ const Type* Types::Learn(uint64_t address) {
 void Types::LearnFromBase(uint64_t base, Type& type) {
   constexpr uint64_t kMemberBytes = 40;
   constexpr int kObject = 6, kObjectOrError = 16;
-  uint64_t member = memory_.Word(base + at::kMembers);
+  uint64_t member = Field(base, at::kMembers);
   for (; type.members.size() < kMostMembers && memory_.Word(member) != 0; member += kMemberBytes) {
     const int kind = memory_.Get<int32_t>(member + kWord);
     if (kind == kObject || kind == kObjectOrError)
       type.members.emplace(memory_.Word(member + 2 * kWord), memory_.Word(member));
   }
 
-  const std::string name = memory_.Text(memory_.Word(base + at::kTypeName), kLongestTypeName);
+  const std::string name = memory_.Text(Field(base, at::kTypeName), kLongestTypeName);
   // The user may call a class `cell` or `frame`.
-  const bool is_native = (memory_.Word(base + at::kFlags) & kIsHeapType) == 0 || name.find('.') != std::string::npos;
+  const bool is_native = (Field(base, at::kFlags) & kIsHeapType) == 0 || name.find('.') != std::string::npos;
   const std::optional<Shape> shape = is_native ? ShapeOfNative(name) : std::nullopt;
   const bool is_standard = std::ranges::any_of(std::array{"_", "collections.", "datetime.", "decimal.", "functools.",
                                                           "itertools.", "operator.", "re.", "types.", "typing."},
@@ -124,9 +132,9 @@ void Types::LearnFromBase(uint64_t base, Type& type) {
   if (!shape || (shape == Shape::kRing && layout_.minor < 13)) return;
   type.shape = *shape;
   const bool is_decoded_by_word = shape == Shape::kTensor || shape == Shape::kBuiltin || shape == Shape::kOpaque;
-  if (!is_decoded_by_word) type.first_field = memory_.Word(base + at::kBasicSize);
+  if (!is_decoded_by_word) type.first_field = Field(base, at::kBasicSize);
   // The first two are its neighbours, which it does not own.
-  if (shape == Shape::kOpaque) type.first_field = at::kBody + 2 * kWord;
+  if (shape == Shape::kOpaque) type.first_field = at::kBody + layout_.longer_header + 2 * kWord;
 }
 
 }  // namespace memcreep::heap

@@ -52,7 +52,16 @@ class Types {
 
   // Null unless there is a live object at that address.
   const Type* Of(uint64_t object);
+  // The type that the header there names, whether or not the object is alive.
+  const Type* NamedBy(uint64_t object);
+  int64_t References(uint64_t object);
   const Type* ByIndex(uint16_t index) const { return index == 0 ? nullptr : &types_[index - 1]; }
+
+  // `offset` is one of those in `at`.
+  template <typename Value = uint64_t>
+  Value Field(uint64_t object, uint64_t offset) {
+    return memory_.Get<Value>(object + layout_.longer_header + offset);
+  }
 
  private:
   bool IsType(uint64_t address);

@@ -10,6 +10,7 @@
 #include "preload/engine/tracker.h"
 #include "preload/hooks/file_hooks.h"
 #include "preload/hooks/library_hooks.h"
+#include "preload/hooks/python_hooks.h"
 #include "preload/os/next.h"
 
 namespace memcreep::shim {
@@ -72,13 +73,14 @@ bool IsDevZero(int fd) {
   return os::Syscall(SYS_fstat, fd, &file) == 0 && S_ISCHR(file.st_mode) && file.st_rdev == makedev(1, 5);
 }
 
-Kind KindOfMapping(Session& session, int protection, int flags, int fd, uintptr_t caller) {
+Kind KindOfMapping(Session& session, uintptr_t address, int protection, int flags, int fd, uintptr_t caller) {
   // What is in an allocator's mappings is sampled block by block.
   if (self.in_python_arena) return Kind::kPythonArena;
   if (settings.allocator.Holds(caller)) return Kind::kAllocatorMapping;
   if ((flags & MAP_SHARED) != 0)
     return (flags & MAP_ANONYMOUS) != 0 || os::IsFileInMemory(fd) ? Kind::kSharedMemory : Kind::kFileMapping;
   if ((flags & MAP_ANONYMOUS) == 0) return Kind::kPrivateFile;
+  if (IsPythonsMimalloc(caller, address, (flags & MAP_NORESERVE) != 0)) return Kind::kAllocatorMapping;
   const std::optional<Module> module = FindModule(caller);
   const auto of_library = module ? KindOfLibraryMapping(session, *module, (flags & MAP_NORESERVE) != 0) : std::nullopt;
   return of_library.value_or((protection & PROT_WRITE) != 0 ? Kind::kMapping : Kind::kReservation);
@@ -107,7 +109,7 @@ ledger::StringId PathOfModule(Session& session, uintptr_t address) {
                 EndOf(address, bytes),
                 0,
                 session.file.header().forks.load(std::memory_order_relaxed),
-                KindOfMapping(session, protection, meant, fd, caller),
+                KindOfMapping(session, begin, protection, meant, fd, caller),
                 false};
     if (range.kind == Kind::kLibraryArena) {
       // The line that happens to need a new arena is not the one that fills it.

@@ -54,7 +54,7 @@ bool PrepareLightningLoop() {
 }
 
 std::optional<LoopCount> ReadLightningLoop(uintptr_t object) {
-  if (os::Load<uintptr_t>(object + kObjectType) != api.method_type) return std::nullopt;
+  if (FieldOf<uintptr_t>(object, kObjectType) != api.method_type) return std::nullopt;
   const PythonLayout& layout = KnownPythonLayout();
   std::array<PythonFrame, 2> frames{};
   if (ReadPythonFrames(frames) < frames.size() ||

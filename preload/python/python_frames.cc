@@ -12,11 +12,19 @@ namespace {
 
 using os::Load;
 
+// PyCodeAddressRange.
+struct LineCursor {
+  int start = -1, end = 0, line = -1;
+  alignas(8) int computed_line;
+  uintptr_t next, limit;
+};
+
 struct Interpreter {
   const PythonLayout* layout;
   uintptr_t (*this_thread)();
   int (*is_finalizing)();
   int (*line_of)(uintptr_t code, int offset);
+  int (*seek_line)(int offset, LineCursor* cursor);
   uintptr_t code_type;
   uintptr_t eval_loop;
   Module module;
@@ -55,7 +63,24 @@ int32_t InstructionOffset(uintptr_t frame, uintptr_t code) {
   const PythonLayout& layout = *python.layout;
   const uintptr_t field = frame + layout.frame_instruction;
   if (layout.minor <= 10) return Load<int32_t>(field) * (layout.minor == 10 ? 2 : 1);
-  return static_cast<int32_t>(Load<uintptr_t>(field) - code - layout.code_instructions);
+  const size_t copy = layout.frame_copy != 0 ? Load<uint32_t>(frame + layout.frame_copy) : 0;
+  // Another thread may replace the array just now. Python's allocator keeps it readable, so the worst is a wrong line.
+  const uintptr_t first = copy != 0
+                              ? Load<uintptr_t>(Load<uintptr_t>(code + layout.code_copies) + kFirstCopy + 8 * copy)
+                              : code + layout.code_instructions;
+  return static_cast<int32_t>(Load<uintptr_t>(field) - first);
+}
+
+int LineAt(uintptr_t code, int offset) {
+  const PythonLayout& layout = *python.layout;
+  if (!layout.is_free_threaded()) return python.line_of(code, offset);
+  // In 3.14.2 that would lock the code object, which a thread that is busy in native code must not.
+  const auto table = Load<uintptr_t>(code + layout.code_name + kLinesAfterName);
+  const uintptr_t first = table + layout.longer_header + kBytesData;
+  LineCursor cursor{.computed_line = Load<int>(code + layout.code_first_line),
+                    .next = first,
+                    .limit = first + FieldOf<size_t>(table, kStringLength)};
+  return python.seek_line(offset, &cursor);
 }
 
 }  // namespace
@@ -65,13 +90,16 @@ PythonSupport PreparePythonFrames() {
   if (!Lookup(RTLD_DEFAULT, "Py_GetVersion", get_version)) return PythonSupport::kAbsent;
   const std::string_view version = get_version();
   const int64_t minor = version.starts_with("3.") ? ledger::LeadingNumber(ledger::After(version, 2), 0) : 0;
-  const auto* layout = std::ranges::find(kPythonLayouts, minor, &PythonLayout::minor);
-  // Free-threaded builds, and builds that trace references, lay their objects out differently.
-  if (layout == kPythonLayouts.end() || version.find("free-threading") != std::string_view::npos ||
-      dlsym(RTLD_DEFAULT, "_Py_PrintReferences") != nullptr ||
+  const bool is_free_threaded = version.find("free-threading") != std::string_view::npos;
+  const auto* layout = std::ranges::find_if(kPythonLayouts, [&](const PythonLayout& row) {
+    return row.minor == minor && row.is_free_threaded() == is_free_threaded;
+  });
+  // Builds that trace references lay their objects out differently.
+  if (layout == kPythonLayouts.end() || dlsym(RTLD_DEFAULT, "_Py_PrintReferences") != nullptr ||
       !Lookup(RTLD_DEFAULT, "PyGILState_GetThisThreadState", python.this_thread) ||
       !Lookup(RTLD_DEFAULT, minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing", python.is_finalizing) ||
       !Lookup(RTLD_DEFAULT, "PyCode_Addr2Line", python.line_of) ||
+      (is_free_threaded && !Lookup(RTLD_DEFAULT, "_PyCode_CheckLineNumber", python.seek_line)) ||
       !Lookup(RTLD_DEFAULT, "PyCode_Type", python.code_type) ||
       !Lookup(RTLD_DEFAULT, "_PyEval_EvalFrameDefault", python.eval_loop)) {
     return PythonSupport::kUnknownVersion;
@@ -110,7 +138,7 @@ size_t ReadPythonFrames(std::span<PythonFrame> frames) {
       }
     } else {
       const uintptr_t code = Load<uintptr_t>(frame + layout.frame_code) & ~uintptr_t{3};  // 3.14 tags the low bits.
-      if (code == 0 || Load<uintptr_t>(code + kObjectType) != python.code_type) break;
+      if (code == 0 || FieldOf<uintptr_t>(code, kObjectType) != python.code_type) break;
       const int32_t offset = InstructionOffset(frame, code);
       const bool is_entry = layout.minor <= 10 || (layout.minor == 11 && Load<bool>(frame + layout.frame_entry));
       // From 3.13, a class's __init__ returns through a hidden frame, which has no lines.
@@ -140,7 +168,7 @@ void AppendPythonFunction(const PythonFrame& frame, ledger::Path& text) {
 }
 
 uint32_t PythonLine(const PythonFrame& frame) {
-  const int line = frame.offset < 0 ? 0 : python.line_of(frame.code, frame.offset);
+  const int line = frame.offset < 0 ? 0 : LineAt(frame.code, frame.offset);
   return line > 0 ? line : Load<uint32_t>(frame.code + python.layout->code_first_line);
 }
 

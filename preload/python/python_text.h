@@ -5,8 +5,17 @@
 #include <optional>
 
 #include "core/ledger/text.h"
+#include "preload/os/os.h"
+#include "preload/python/python_frames.h"
+#include "preload/python/python_layout.h"
 
 namespace memcreep::shim {
+
+// `offset` is one of the constants of python_layout.h.
+template <typename Value>
+Value FieldOf(uintptr_t object, uint16_t offset) {
+  return os::Load<Value>(object + KnownPythonLayout().longer_header + offset);
+}
 
 struct Characters {
   uintptr_t data = 0;
@@ -27,10 +36,10 @@ constexpr size_t Utf8Bytes(uint32_t point) { return point < 0x80 ? 1 : point < 0
 // The characters of a str. Empty for a subclass's instance, whose characters lie elsewhere.
 Characters CharactersOf(uintptr_t string);
 
-// The same for any object, and for a subclass too, as loguru's messages are. The caller holds the GIL.
+// The same for any object, and for a subclass too, as loguru's messages are. The caller is in a call from Python.
 Characters CharactersOfObject(uintptr_t object);
 
-// The descriptor beneath a TextIOWrapper, unless it writes to something else, such as memory or gzip. Needs the GIL.
+// The descriptor beneath a TextIOWrapper, unless it writes to something else, such as memory or gzip. Likewise.
 std::optional<int> DescriptorOfTextFile(uintptr_t file);
 
 bool HasType(uintptr_t object, std::string_view name);

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <structmember.h>
 
+#include "text_shift.h"
+
 #define V PY_MINOR_VERSION
 #if V >= 11
 #include <internal/pycore_dict.h>
@@ -14,36 +16,41 @@
 #if V >= 14
 #include <internal/pycore_interpframe_structs.h>
 #endif
+#ifdef Py_GIL_DISABLED
+#include <internal/pycore_object.h>
+#endif
 
+#define H (sizeof(PyObject) - 16)
 #define AT(type, field, offset) _Static_assert(offsetof(type, field) == (offset), #field)
-AT(PyVarObject, ob_size, 16);
-AT(PyTypeObject, tp_name, 24);
-AT(PyTypeObject, tp_basicsize, 32);
-AT(PyTypeObject, tp_itemsize, 40);
-AT(PyTypeObject, tp_flags, 168);
-AT(PyTypeObject, tp_weaklistoffset, 208);
-AT(PyTypeObject, tp_iter, 216);
-AT(PyTypeObject, tp_iternext, 224);
-AT(PyTypeObject, tp_members, 240);
-AT(PyTypeObject, tp_base, 256);
-AT(PyTypeObject, tp_dict, 264);
-AT(PyTypeObject, tp_dictoffset, 288);
+AT(PyVarObject, ob_size, H + 16);
+AT(PyTypeObject, tp_name, H + 24);
+AT(PyTypeObject, tp_basicsize, H + 32);
+AT(PyTypeObject, tp_itemsize, H + 40);
+AT(PyTypeObject, tp_flags, H + 168);
+AT(PyTypeObject, tp_weaklistoffset, H + 208);
+AT(PyTypeObject, tp_iter, H + 216);
+AT(PyTypeObject, tp_iternext, H + 224);
+AT(PyTypeObject, tp_members, H + 240);
+AT(PyTypeObject, tp_base, H + 256);
+AT(PyTypeObject, tp_dict, H + 264);
+AT(PyTypeObject, tp_dictoffset, H + 288);
 AT(PyMemberDef, type, 8);
 AT(PyMemberDef, offset, 16);
-AT(PyListObject, ob_item, 24);
-AT(PyDictObject, ma_used, 16);
-AT(PyDictObject, ma_keys, 32);
-AT(PyDictObject, ma_values, 40);
-AT(PySetObject, used, 24);
-AT(PySetObject, mask, 32);
-AT(PySetObject, table, 40);
-AT(PyCellObject, ob_ref, 16);
+AT(PyListObject, ob_item, H + 24);
+AT(PyDictObject, ma_used, H + 16);
+AT(PyDictObject, ma_keys, H + 32);
+AT(PyDictObject, ma_values, H + 40);
+AT(PySetObject, used, H + 24);
+AT(PySetObject, mask, H + 32);
+AT(PySetObject, table, H + 40);
+AT(PyCellObject, ob_ref, H + 16);
 AT(PyFunctionObject, func_kwdefaults, offsetof(PyFunctionObject, func_defaults) + 8);
 AT(PyThreadState, prev, 0);
 AT(PyThreadState, next, 8);
 AT(PyThreadState, interp, 16);
 _Static_assert(sizeof(PyMemberDef) == 40 && T_OBJECT == 6 && T_OBJECT_EX == 16, "members");
-_Static_assert(sizeof(PyListObject) == 40 && sizeof(PyDictObject) == 48 && sizeof(PySetObject) == 200, "containers");
+_Static_assert(sizeof(PyListObject) == H + 40 && sizeof(PyDictObject) == H + 48, "containers");
+_Static_assert(sizeof(PySetObject) == H + 200, "containers");
 _Static_assert(Py_TPFLAGS_HEAPTYPE == 1 << 9 && Py_TPFLAGS_READY == 1 << 12 && Py_TPFLAGS_HAVE_GC == 1 << 14, "flags");
 _Static_assert(Py_TPFLAGS_TYPE_SUBCLASS == 1UL << 31, "flags");
 #if V >= 11
@@ -51,14 +58,25 @@ AT(PyDictKeysObject, dk_log2_index_bytes, 9);
 AT(PyDictKeysObject, dk_kind, 10);
 AT(PyDictKeysObject, dk_nentries, 24);
 AT(PyDictKeysObject, dk_indices, 32);
-AT(PyFrameObject, f_frame, 24);
-_Static_assert(Py_TPFLAGS_MANAGED_DICT == 1 << 4 && FRAME_EXECUTING == 0 && FRAME_SUSPENDED < 0, "3.11");
+AT(PyFrameObject, f_frame, H + 24);
+_Static_assert(Py_TPFLAGS_MANAGED_DICT == 1 << 4 && FRAME_SUSPENDED < FRAME_EXECUTING &&
+                   FRAME_EXECUTING < FRAME_CLEARED,
+               "3.11");
 #endif
 #if V >= 13
 AT(PyDictValues, capacity, 0);
 AT(PyDictValues, valid, 3);
 AT(PyDictValues, values, 8);
 _Static_assert(Py_TPFLAGS_INLINE_VALUES == 1 << 2, "3.13");
+#endif
+#ifdef Py_GIL_DISABLED
+AT(PyObject, ob_gc_bits, 11);
+AT(PyObject, ob_ref_local, 12);
+AT(PyObject, ob_ref_shared, 16);
+_Static_assert(_Py_REF_SHARED_SHIFT == 2 && _PyGC_BITS_TRACKED == 1 && MANAGED_DICT_OFFSET == -8, "free-threaded");
+#endif
+#if V <= 10
+#define FRAME_EXECUTING 0
 #endif
 
 #define THREAD(field) offsetof(PyThreadState, field)
@@ -98,7 +116,7 @@ int main(void) {
 #endif
       CODE(co_stacksize), CODE(co_filename), CODE(co_name), FUNCTION(func_code), FUNCTION(func_defaults),
       FUNCTION(func_closure), offsetof(PyHeapTypeObject, ht_cached_keys), offsetof(PyTupleObject, ob_item),
-      sizeof(PyASCIIObject), sizeof(PyCompactUnicodeObject)};
+      sizeof(PyASCIIObject), sizeof(PyCompactUnicodeObject), FRAME_EXECUTING, H, text_shift()};
   /* clang-format on */
   printf("{%d", V);
   for (size_t i = 0; i < sizeof row / sizeof *row; ++i) printf(", %zu", row[i]);

@@ -4,11 +4,25 @@ import os
 from pathlib import Path
 
 import pytest
-from harness import MIB, ROOT, execute, marked_line, record, script
-from holder_jobs import PLAIN_CLASSES, PLAIN_SHAPES, assert_shapes_are_named, record_shapes
+from attached import attach_until, names_a_holder
+from harness import MIB, ROOT, assert_blames, execute, floors, marked_line, record, script, training
+from holder_jobs import (
+    PLAIN_CLASSES,
+    PLAIN_SHAPES,
+    assert_shapes_are_named,
+    leaking,
+    paths,
+    record_shapes,
+    record_until_named,
+)
 
 ENVS = Path(os.environ["MEMCREEP_ENVS"])
-VERSIONS = [f"3.{minor}" for minor in range(7, 15)]
+FREE_THREADED = ["3.13t", "3.14t"]
+VERSIONS = [f"3.{minor}" for minor in range(7, 16)] + FREE_THREADED
+# conda-forge's python=3.15 comes without libpython.
+LINKINGS = [
+    (v, linking) for v in VERSIONS for linking in ("static", "libpython") if (v, linking) != ("3.15", "libpython")
+]
 
 # A leak beneath a generator, a native call back into Python, a class's __init__ and a handled exception, on a thread.
 JOB = """
@@ -65,7 +79,8 @@ def embedding(version):
 def test_layout_matches_the_real_headers(version, printer, table):
     include = execute(python(version), "-c", "import sysconfig; print(sysconfig.get_path('include'))").stdout.strip()
     here = Path(__file__).parent
-    execute("gcc", "-w", "-I", include, "-I", f"{include}/internal", here / printer, "-o", "print_layout")
+    folders = [f"-I{include}{folder}" for folder in ("", "/internal", "/internal/mimalloc")]
+    execute("gcc", "-w", *folders, here / printer, "-o", "print_layout")
     assert execute("./print_layout").stdout in (ROOT / table).read_text()
 
 
@@ -78,8 +93,7 @@ def test_holders_are_named(version, linking):
     assert_shapes_are_named(PLAIN_SHAPES, record_shapes(PLAIN_SHAPES, PLAIN_CLASSES, python=command, env=home))
 
 
-@pytest.mark.parametrize("linking", ["static", "libpython"])
-@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize(("version", "linking"), LINKINGS)
 def test_frames_are_merged_in_order(version, linking):
     job = script(JOB, "träning.py")
     command = python(version) if linking == "static" else embedding(version)
@@ -107,6 +121,62 @@ def test_code_objects_that_die_do_not_lend_their_names(version):
     assert files == ["/cell-0.py", "/cell-1.py", "/cell-2.py"]
 
 
+@pytest.mark.parametrize("version", FREE_THREADED)
+def test_threads_that_really_run_at_once(version):
+    """They all run one function, in copies of their own, and free each other's objects."""
+    job = script("""
+        import collections, sys, threading
+        assert not sys._is_gil_enabled()
+        kept, passed = [], collections.deque(maxlen=500)
+
+        def work():
+            for i in range(20_000):
+                passed.append([bytes(i % 2000)])
+                kept.append(bytes(160))  # small
+                if i % 10_000 == 0:
+                    kept.append(b"x" * (3 << 20))  # large
+
+        for epoch in range(8):
+            print("epoch", epoch)
+            threads = [threading.Thread(target=work) for _ in range(4)]
+            for thread in threads:
+                thread.start()
+            for thread in threads:
+                thread.join()
+    """)
+    result = record(python(version), job, flags=["--sample-bytes", "32k"])
+    large, small = result["findings"][:2]
+    assert (large["cause"], large["site"]["line"]) == ("heap-leak", marked_line(job, "large"))
+    assert (small["cause"], small["site"]["line"]) == ("python-objects", marked_line(job, "small"))
+    assert large["bytes_per_epoch"] == pytest.approx(24 * MIB, rel=0.02)
+    assert small["bytes_per_epoch"] == pytest.approx(80_000 * 209, rel=0.15)
+    last = floors(result)[-1]
+    assert last["accounts"]["mappings"] + abs(last["accounts"]["unexplained"]) < 0.15 * last["total"]
+
+
+@pytest.mark.parametrize("version", [*FREE_THREADED, "3.14.2t"])
+def test_a_thread_that_is_busy_in_native_code(version):
+    """In 3.14.2, the interpreter's own way to find a line takes a lock that such a thread must not."""
+    before = "libc = ctypes.CDLL(None)\nlibc.malloc.restype = ctypes.c_void_p"
+    job = training("ctypes.memset(libc.malloc(8 * MIB), 1, 8 * MIB)  # grows", before)
+    assert_blames(record(python(version), job), job)
+
+
+@pytest.mark.parametrize("version", ["3.15", *FREE_THREADED])
+def test_garbage_is_told_from_what_is_kept(version):
+    before = "gc.disable()\nclass Scene:\n    pass"
+    step = "scene = Scene()\nscene.itself = scene\nscene.pixels = b'x' * 4 * N  # grows"
+    _, (finding,) = record_until_named(leaking(step, before, imports="import gc"), python=python(version))
+    assert finding["held_by"][0]["kind"] == "garbage"
+
+
+@pytest.mark.parametrize("version", ["3.7", "3.15", *FREE_THREADED])
+def test_attach(version):
+    job = leaking("logs['seen'].append('x' * 4 * N)", setup="logs = {'seen': []}")
+    finding = attach_until(names_a_holder, job, python=python(version))["findings"][0]
+    assert paths(finding) == ['job.py main(): logs["seen"]']
+
+
 def test_replaced_allocators_are_noticed():
     result = record(python("3.13"), script(JOB), env={"PYTHONMALLOC": "malloc"})
     assert any("PYTHONMALLOC" in notice for notice in result["notices"])
@@ -129,8 +199,7 @@ def test_the_main_job_on_a_current_pytorch(fixed):
         assert result["findings"][0]["bytes_per_epoch"] == pytest.approx(16 * MIB, rel=0.1)
 
 
-@pytest.mark.parametrize("linking", ["static", "libpython"])
-@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize(("version", "linking"), LINKINGS)
 def test_buffered_text_is_heard_once(version, linking):
     job = script("""
         import os, sys

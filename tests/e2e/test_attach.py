@@ -9,7 +9,19 @@ from pathlib import Path
 
 import pytest
 from attached import at_work, attach_until, attached, grows, names_a_holder, watch_until
-from harness import MEMCREEP, MIB, PYTHON, TIMEOUT, causes, execute, in_namespaces, memcreep, notices, report, wait_until
+from harness import (
+    MEMCREEP,
+    MIB,
+    PYTHON,
+    TIMEOUT,
+    causes,
+    execute,
+    in_namespaces,
+    memcreep,
+    notices,
+    report,
+    wait_until,
+)
 from holder_jobs import SIZE, leaking, paths
 
 KEEP = "kept.append(b'x' * 4 * N)"
@@ -21,7 +33,9 @@ def children(pid):
 
 
 def test_a_leak_is_named_and_every_command_reads_the_recording():
-    job = leaking("meter['seen'].append(b'x' * 4 * N)", setup="table = [b'y' * N for _ in range(300)]\nmeter = {'seen': []}")
+    job = leaking(
+        "meter['seen'].append(b'x' * 4 * N)", setup="table = [b'y' * N for _ in range(300)]\nmeter = {'seen': []}"
+    )
     with at_work(job) as process:
         with attached(process.pid) as attachment:
             watch_until(names_a_holder, attachment)

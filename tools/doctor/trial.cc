@@ -15,9 +15,8 @@ using enum Remark::Sight;
 
 Remark ExaminePythonTrial(const Recording& trial, uint32_t troubles, const std::string& python) {
   if (std::ranges::none_of(trial.frames, [](const auto& entry) { return entry.second.is_python(); })) {
-    return {
-        kPartly, "python",
-        python + " showed no Python frames, so stacks are native only. Use an ordinary build of CPython 3.7 to 3.14."};
+    return {kPartly, "python",
+            python + " showed no Python frames, so stacks are native only. Use CPython 3.7 to 3.15, 3.13t or 3.14t."};
   }
   if ((troubles & ledger::kPythonAllocatorReplaced) != 0) {
     return {

@@ -19,6 +19,7 @@ const char* Py_GetVersion() { return python_version; }
 int Py_IsFinalizing() { return is_finalizing; }
 int _Py_IsFinalizing() { return is_finalizing; }
 int PyCode_Addr2Line() { return 1; }
+int _PyCode_CheckLineNumber(int /*offset*/, void* /*cursor*/) { return 0; }  // NOLINT(bugprone-reserved-identifier)
 void _PyEval_EvalFrameDefault() {}
 
 // The main thread may get its turn just here, free this thread's state, and use the block for something else.
@@ -34,7 +35,8 @@ void* PyGILState_GetThisThreadState() {
 TEST_CASE("a thread state that finalization frees amid a sample is not followed") {
   namespace shim = memcreep::shim;
   const shim::PythonLayout layout = GENERATE(from_range(shim::kPythonLayouts));
-  const std::string version = "3." + std::to_string(layout.minor);
+  const std::string version =
+      "3." + std::to_string(layout.minor) + (layout.is_free_threaded() ? " free-threading build" : "");
   python_version = version.c_str();
   REQUIRE(shim::PreparePythonFrames() == shim::PythonSupport::kKnown);
 
@@ -42,7 +44,7 @@ TEST_CASE("a thread state that finalization frees amid a sample is not followed"
   const auto address = [](const auto& object) { return reinterpret_cast<uintptr_t>(&object); };
   thread_state = cframe = frame = {};
   code.fill(1);
-  code[shim::kObjectType / 8] = address(PyCode_Type);
+  code[(layout.longer_header + shim::kObjectType) / 8] = address(PyCode_Type);
   code[layout.code_first_line / 8] = UINTPTR_MAX;
   code[layout.code_file / 8] = address(kEmptyString);
   frame[layout.frame_code / 8] = address(code);
