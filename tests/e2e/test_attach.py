@@ -126,7 +126,13 @@ def test_a_buffer_that_fills_is_no_leak():
 
 
 def test_a_worker_that_is_started_later():
-    before = "def work():\n    cache = {}\n    for key in range(400):\n        cache[key] = b'x' * 4 * N\n        time.sleep(0.05)"
+    before = """
+        def work():
+            cache = {}
+            for key in range(400):
+                cache[key] = b"x" * 4 * N
+                time.sleep(0.05)
+    """
     step = "if step == 20: multiprocessing.Process(target=work, daemon=True).start()"
     finding = attach_until(names_a_holder, leaking(step, before, imports="import multiprocessing"))["findings"][0]
     assert (finding["role"], paths(finding)) == ("workers", ["job.py work(): cache"])
@@ -148,9 +154,9 @@ def test_from_the_host_on_a_job_in_a_container():
     Path("image").mkdir()
     start = f'mount -t tmpfs tmpfs image && cp {PYTHON} image/python3 && exec image/python3 "$1"'
     container = ["unshare", "--map-root-user", "--mount", "--pid", "--fork", "--mount-proc", "sh", "-c", start]
-    with at_work(leaking(KEEP, setup="kept = []"), launcher=container) as process:
-        with attached(children(process.pid)[0]) as attachment:
-            watch_until(names_a_holder, attachment)
+    job = leaking(KEEP, setup="kept = []")
+    with at_work(job, launcher=container) as process, attached(children(process.pid)[0]) as attachment:
+        watch_until(names_a_holder, attachment)
     assert paths(report("recording")["findings"][0]) == ["job.py main(): kept"]
 
 
@@ -167,7 +173,8 @@ def test_without_the_right_to_read_its_memory_the_kernel_still_answers():
         {PYTHON} job.py > log &
         until [ -e started ]; do sleep 0.05; done
         "$0" attach $! -o recording &
-        until "$0" report recording --format json 2> /dev/null | grep -q '"verdict": *"growing"'; do kill -0 $!; sleep 0.4; done
+        until "$0" report recording --format json 2> /dev/null | grep -q '"verdict": *"growing"'
+        do kill -0 $!; sleep 0.4; done
         touch stop
         wait
     """
