@@ -82,7 +82,7 @@ HOST(filters_that_kill) {
     InChild([call] {
       InstallFilter(call, SECCOMP_RET_KILL_PROCESS);
       free(Opaque(malloc(8 * kMiB)));
-      MUST(munmap(MapPages(kPage), kPage) == 0);
+      MUST(munmap(MapPages(Page()), Page()) == 0);
     });
   }
 }

@@ -24,7 +24,7 @@ namespace host {
 
 inline constexpr size_t kKiB = 1024;
 inline constexpr size_t kMiB = 1024 * kKiB;
-inline constexpr size_t kPage = 4096;
+inline size_t Page() { return getpagesize(); }
 
 [[noreturn]] inline void Failed(const char* file, int line, const char* condition) {
   dprintf(STDERR_FILENO, "%s:%d: failed: %s (errno %d)\n", file, line, condition, errno);

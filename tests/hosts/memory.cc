@@ -1,5 +1,5 @@
 // The allocation and mapping functions at their edges, and the state that they must leave alone.
-#include <xmmintrin.h>
+#include <cfenv>
 
 #include "tests/hosts/host.h"
 
@@ -30,39 +30,47 @@ HOST(aligned_allocations) {
 
 HOST(hidden_state_is_kept) {
   MUST(dlsym(RTLD_DEFAULT, "no_such_symbol") == nullptr);
-  // Rounds towards zero, and traps on an inexact result.
-  constexpr unsigned kStrictMode = 0x6f80;
-  const unsigned usual = _mm_getcsr();
   srandom(1);
   const auto expected = random();
   srandom(1);
-  _mm_setcsr(kStrictMode);
+  // Most AArch64 processors cannot trap, so there only the flag would tell.
+  MUST(fesetround(FE_TOWARDZERO) == 0 && feclearexcept(FE_ALL_EXCEPT) == 0);
+  feenableexcept(FE_INEXACT);
+  const auto mode = [] {
+    femode_t now{};
+    uint64_t bits = 0;
+    fegetmode(&now);
+    memcpy(&bits, &now, sizeof now);
+    return bits;
+  };
+  const uint64_t strict_mode = mode();
   for (int i = 0; i < 200; ++i) {
     errno = EDOM;
     Churn();
-    MUST(munmap(MapPages(kMiB), kMiB) == 0 && errno == EDOM && _mm_getcsr() == kStrictMode);
+    MUST(munmap(MapPages(kMiB), kMiB) == 0 && errno == EDOM && mode() == strict_mode &&
+         fetestexcept(FE_ALL_EXCEPT) == 0);
   }
-  _mm_setcsr(usual);
+  fesetenv(FE_DFL_ENV);
   const char* pending = dlerror();
   MUST(pending != nullptr && strstr(pending, "no_such_symbol") != nullptr && random() == expected);
 }
 
 HOST(mappings_cut_and_moved) {
-  char* pages = MapPages(64 * kPage);
-  MUST(munmap(pages + 8 * kPage, 8 * kPage) == 0 && munmap(pages, kPage) == 0);
-  MUST(mmap(pages + 20 * kPage, kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED);
-  pages[40 * kPage] = 5;
-  auto* moved = static_cast<char*>(mremap(pages + 40 * kPage, kPage, 4 * kMiB, MREMAP_MAYMOVE));
+  char* pages = MapPages(64 * Page());
+  MUST(munmap(pages + 8 * Page(), 8 * Page()) == 0 && munmap(pages, Page()) == 0);
+  MUST(mmap(pages + 20 * Page(), Page(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED);
+  pages[40 * Page()] = 5;
+  auto* moved = static_cast<char*>(mremap(pages + 40 * Page(), Page(), 4 * kMiB, MREMAP_MAYMOVE));
   MUST(moved != MAP_FAILED && moved[0] == 5 && munmap(moved, 4 * kMiB) == 0);
-  MUST(munmap(pages + 1, kPage) == -1 && errno == EINVAL);
-  MUST(mmap(nullptr, kPage, PROT_READ, MAP_SHARED, -1, 0) == MAP_FAILED && errno == EBADF);
-  MUST(munmap(pages, 64 * kPage) == 0);
+  MUST(munmap(pages + 1, Page()) == -1 && errno == EINVAL);
+  MUST(mmap(nullptr, Page(), PROT_READ, MAP_SHARED, -1, 0) == MAP_FAILED && errno == EBADF);
+  MUST(munmap(pages, 64 * Page()) == 0);
 }
 
 HOST(many_blocks_and_mappings) {
   static std::array<void*, 10'000> blocks;
-  for (size_t i = 0; i < blocks.size(); ++i) blocks[i] = MapPages(kPage, i % 2 == 0 ? PROT_NONE : PROT_READ);
-  for (void*& block : blocks) MUST(munmap(block, kPage) == 0 && (block = malloc(100 * kKiB)) != nullptr);
+  for (size_t i = 0; i < blocks.size(); ++i) blocks[i] = MapPages(Page(), i % 2 == 0 ? PROT_NONE : PROT_READ);
+  for (void*& block : blocks) MUST(munmap(block, Page()) == 0 && (block = malloc(100 * kKiB)) != nullptr);
   for (size_t i = 0; i < blocks.size(); ++i) free(blocks[i * 7919 % blocks.size()]);
 }
 
@@ -80,9 +88,9 @@ HOST(child_refills_a_gap) {
 HOST(writes_of_unreadable_memory) {
   const int output = dup(STDOUT_FILENO);
   MUST(dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO) == STDOUT_FILENO);
-  char* pages = MapPages(2 * kPage);
-  memset(pages, 'e', kPage);
-  MUST(mprotect(pages + kPage, kPage, PROT_NONE) == 0 && write(STDOUT_FILENO, pages, 2 * kPage) == 2 * kPage);
+  char* pages = MapPages(2 * Page());
+  memset(pages, 'e', Page());
+  MUST(mprotect(pages + Page(), Page(), PROT_NONE) == 0 && static_cast<size_t>(write(STDOUT_FILENO, pages, 2 * Page())) == 2 * Page());
   MUST(dup2(output, STDOUT_FILENO) == STDOUT_FILENO);
 }
 

@@ -7,6 +7,7 @@
 #include "tests/hosts/host.h"
 
 // Each calls malloc with junk in the frame pointer. The first says that its frame is found through it.
+#ifdef __x86_64__
 asm(R"(
     .text
 malloc_with_wrong_rules:
@@ -26,6 +27,29 @@ malloc_without_rules:
     pop %rbp
     ret
 )");
+#else
+asm(R"(
+    .text
+    .balign 4
+malloc_with_wrong_rules:
+    .cfi_startproc
+    stp x29, x30, [sp, -16]!
+    mov x29, x1
+    .cfi_def_cfa x29, 16
+    .cfi_offset x29, -16
+    .cfi_offset x30, -8
+    bl malloc
+    ldp x29, x30, [sp], 16
+    ret
+    .cfi_endproc
+malloc_without_rules:
+    stp x29, x30, [sp, -16]!
+    mov x29, x1
+    bl malloc
+    ldp x29, x30, [sp], 16
+    ret
+)");
+#endif
 extern "C" void* malloc_with_wrong_rules(size_t size, uintptr_t frame_pointer);
 extern "C" void* malloc_without_rules(size_t size, uintptr_t frame_pointer);
 
@@ -33,9 +57,9 @@ namespace host {
 namespace {
 
 char* AboveGuardPage(size_t bytes) {
-  char* pages = MapPages(bytes + kPage);
-  MUST(mprotect(pages, kPage, PROT_NONE) == 0);
-  return pages + kPage;
+  char* pages = MapPages(bytes + Page());
+  MUST(mprotect(pages, Page(), PROT_NONE) == 0);
+  return pages + Page();
 }
 
 void* ChurnOnThisStack(void* /*unused*/) {
@@ -89,7 +113,7 @@ HOST(coroutine) {
 HOST(deep_recursion) { MUST(Descend(10'000) == 10'000); }
 
 HOST(wrong_or_missing_unwind_rules) {
-  const auto guard = reinterpret_cast<uintptr_t>(MapPages(kPage, PROT_NONE));
+  const auto guard = reinterpret_cast<uintptr_t>(MapPages(Page(), PROT_NONE));
   const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
   for (const uintptr_t junk : {uintptr_t{0}, guard, here + 3, here + kMiB, uintptr_t{1} << 47, UINTPTR_MAX - 32}) {
     free(malloc_with_wrong_rules(16 * kMiB, junk));

@@ -53,11 +53,11 @@ HOST(threads_allocate_as_they_end) {
 HOST(thread_unmaps_its_own_handle) {
   for (int i = 0; i < 300; ++i) {
     const auto routine = [](void* page) -> void* {
-      MUST(*static_cast<pthread_t*>(page) == pthread_self() && munmap(page, kPage) == 0);
+      MUST(*static_cast<pthread_t*>(page) == pthread_self() && munmap(page, Page()) == 0);
       pthread_detach(pthread_self());
       return nullptr;
     };
-    char* page = MapPages(kPage);
+    char* page = MapPages(Page());
     MUST(pthread_create(reinterpret_cast<pthread_t*>(page), nullptr, routine, Opaque(page)) == 0);
   }
   while (Status("Threads:") > 1) usleep(1000);
@@ -80,11 +80,11 @@ HOST(hooks_are_no_cancellation_points) {
 HOST(handler_maps_pages) {
   RepeatSignal(
       [](int) {
-        MUST(munmap(MapPages(kPage), kPage) == 0);
+        MUST(munmap(MapPages(Page()), Page()) == 0);
         ++signals_seen;
       },
       300);
-  while (signals_seen < 200) MUST(munmap(MapPages(kPage), kPage) == 0);
+  while (signals_seen < 200) MUST(munmap(MapPages(Page()), Page()) == 0);
   StopSignals();
 }
 

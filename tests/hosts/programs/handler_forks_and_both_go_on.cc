@@ -8,10 +8,8 @@
 namespace host {
 namespace {
 
-constexpr greg_t kTrapFlag = 0x100;
 std::atomic<int> forks;
 std::atomic<bool> is_child;
-std::atomic<bool> is_stepping;
 
 void ForkAndGoOn(int /*signal*/) {
   const int saved = errno;
@@ -40,6 +38,11 @@ void AtTimerSignals() {
   }
 }
 
+// Only here can a program step through itself.
+#ifdef __x86_64__
+constexpr greg_t kTrapFlag = 0x100;
+std::atomic<bool> is_stepping;
+
 // Single steps end at a system call, which may be the one that blocks the trap.
 template <typename Work>
 void AtEveryInstructionOf(Work work) {
@@ -60,15 +63,18 @@ void AtEveryInstructionOf(Work work) {
   EndIfChild();
   MUST(forks > before + 10);
 }
+#endif
 
 }  // namespace
 }  // namespace host
 
 int main() {
   host::AtTimerSignals();
+#ifdef __x86_64__
   void* block = nullptr;
   host::AtEveryInstructionOf([&] { block = host::Opaque(malloc(host::kMiB)); });
   host::AtEveryInstructionOf([&] { free(block); });
+#endif
   host::LeaveProof();
   host::SayOk();
 }

@@ -10,10 +10,10 @@ extern "C" {
 void* malloc(size_t size) noexcept {
   MUST(!allocating);
   allocating = true;
-  char* pages = host::MapPages(size + host::kPage);
+  char* pages = host::MapPages(size + host::Page());
   memcpy(pages, &size, sizeof size);
   allocating = false;
-  return pages + host::kPage;
+  return pages + host::Page();
 }
 
 void free(void* /*block*/) noexcept {}
@@ -22,7 +22,7 @@ void* calloc(size_t count, size_t size) noexcept { return malloc(count * size); 
 void* realloc(void* block, size_t size) noexcept {
   size_t old_size = 0;
   if (block == nullptr) return malloc(size);
-  memcpy(&old_size, static_cast<char*>(block) - host::kPage, sizeof old_size);
+  memcpy(&old_size, static_cast<char*>(block) - host::Page(), sizeof old_size);
   return memcpy(malloc(size), block, old_size < size ? old_size : size);
 }
 

@@ -23,9 +23,9 @@ int main() {
   using host::Opaque;
   ::operator delete[](Opaque(::operator new[](kMiB)), kMiB);
   ::operator delete(Opaque(::operator new(kMiB, std::nothrow)), std::nothrow);
-  void* aligned = Opaque(::operator new (kMiB, std::align_val_t{host::kPage}));
-  MUST(reinterpret_cast<uintptr_t>(aligned) % host::kPage == 0);
-  ::operator delete (aligned, std::align_val_t{host::kPage});
+  void* aligned = Opaque(::operator new (kMiB, std::align_val_t{host::Page()}));
+  MUST(reinterpret_cast<uintptr_t>(aligned) % host::Page() == 0);
+  ::operator delete (aligned, std::align_val_t{host::Page()});
   MUST(*Opaque(&made) == 2 && *Opaque(&unmade) == 2);
   host::LeaveProof();
   host::SayOk();
