@@ -3,7 +3,7 @@ project(memcreep VERSION 0.1.0 LANGUAGES C CXX
   DESCRIPTION "Finds the line that makes a training job's memory grow")
 
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT IS_DIRECTORY ${PROJECT_SOURCE_DIR}/preload/arch/${CMAKE_SYSTEM_PROCESSOR})
-  message(FATAL_ERROR "memcreep runs on Linux on x86-64 only.")
+  message(FATAL_ERROR "memcreep runs on Linux on x86-64 and AArch64 only.")
 endif()
 
 option(MEMCREEP_TESTS "Build the tests and benchmarks" OFF)
@@ -35,8 +35,6 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(unwind REQUIRED IMPORTED_TARGET libunwind-generic)
-
 pkg_check_modules(dw REQUIRED IMPORTED_TARGET libdw)
 pkg_check_modules(elf REQUIRED IMPORTED_TARGET libelf)
 find_package(absl REQUIRED)

@@ -43,7 +43,8 @@ install(FILES ${staged}/METADATA ${staged}/entry_points.txt DESTINATION ${python
 install(DIRECTORY docs/ DESTINATION share/doc/memcreep)
 
 # The command writes its own completions. Debian's zsh searches site-functions only under /usr/local.
-install(CODE "set(command [[$<TARGET_FILE:memcreep>]])\nset(staged [[${staged}]])")
+list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
+install(CODE "set(command ${emulator} [[$<TARGET_FILE:memcreep>]])\nset(staged [[${staged}]])")
 install(CODE [[
   execute_process(COMMAND ${command} completion bash OUTPUT_FILE ${staged}/memcreep COMMAND_ERROR_IS_FATAL ANY)
   execute_process(COMMAND ${command} completion zsh OUTPUT_FILE ${staged}/_memcreep COMMAND_ERROR_IS_FATAL ANY)

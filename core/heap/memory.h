@@ -36,7 +36,11 @@ class Memory {
       std::memcpy(&value, line + offset, sizeof value);
     return value;
   }
-  uint64_t Word(uint64_t address) { return Get<uint64_t>(address); }
+  // A pointer comes without the tag that AArch64's memory tagging puts in bits 56 to 59.
+  uint64_t Word(uint64_t address) {
+    const auto word = Get<uint64_t>(address);
+    return word >> 56 != 0 && (word >> 48 & 0xf0ff) == 0 ? WithoutTag(word) : word;
+  }
   std::string Text(uint64_t address, size_t most);  // Up to its terminator.
 
   // Calls `visit(word, index)` for the words that are not zero. `stride` is in bytes.
@@ -85,6 +89,7 @@ class Memory {
       return lines_[slot].data();
     return Load(begin, slot);
   }
+  uint64_t WithoutTag(uint64_t word) const;
   const char* Load(uint64_t begin, size_t slot);
 
   std::vector<uint64_t> tags_;

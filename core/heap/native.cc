@@ -1,6 +1,7 @@
 #include "core/heap/native.h"
 
 #include <elf.h>
+#include <pthread.h>
 
 #include <set>
 
@@ -32,16 +33,28 @@ void AddStatics(Memory& memory, std::string_view part, Walk& walk, std::vector<S
   }
 }
 
-// A thread's state has its pthread_t. On x86-64 that points to itself, and then to the list of its modules' storage.
+// A list of modules' storage has its capacity just before it.
+std::optional<Start> StorageList(Memory& memory, uint64_t list, NodeIndex root) {
+  constexpr uint64_t kMostModules = 1000;
+  const uint64_t modules = memory.Word(list - 2 * kWord);
+  return modules != 0 && modules < 1 << 16
+             ? std::optional(Start{list, root, static_cast<uint32_t>(16 * (1 + std::min(modules, kMostModules)))})
+             : std::nullopt;
+}
+
+// A thread's state has its pthread_t. On x86-64 that points to itself, and then to the list of its modules' storage,
+// and the static storage lies below. On AArch64 both follow the thread's record, whose size is as in this process.
 void AddThreadLocals(Memory& memory, const Interpreter& interpreter, NodeIndex root, std::vector<Start>& starts) {
-  constexpr uint32_t kStateWords = 40, kMostModules = 1000, kStaticBytes = 2048;
+  constexpr uint32_t kStateWords = 40, kStaticBytes = 2048;
+  const uint64_t record_bytes = reinterpret_cast<uint64_t>(__builtin_thread_pointer()) - pthread_self();
   for (const uint64_t thread : interpreter.Threads()) {
     memory.ForEachWord(thread, kStateWords, kWord, [&](uint64_t self, uint64_t) {
-      if (memory.Word(self) != self || memory.Word(self + 2 * kWord) != self) return;
-      const uint64_t list = memory.Word(self + kWord);
-      const uint32_t modules = std::min(memory.Get<uint32_t>(list - 2 * kWord), kMostModules);
-      starts.push_back({list, root, 16 * (1 + modules)});
-      starts.push_back({self - kStaticBytes, root, 2 * kStaticBytes});
+      const uint64_t block = self + record_bytes;
+      const bool is_thread = record_bytes == 0 ? memory.Word(self) == self && memory.Word(self + 2 * kWord) == self
+                                               : self % 16 == 0 && memory.Word(block + kWord) == 0;
+      if (!is_thread) return;
+      if (const auto list = StorageList(memory, memory.Word(record_bytes == 0 ? block + kWord : block), root))
+        starts.insert(starts.end(), {*list, {block - kStaticBytes, root, 2 * kStaticBytes}});
     });
   }
 }

@@ -11,6 +11,7 @@
 #include "preload/hooks/file_hooks.h"
 #include "preload/hooks/library_hooks.h"
 #include "preload/hooks/python_hooks.h"
+#include "preload/hooks/torch_hooks.h"
 #include "preload/os/next.h"
 
 namespace memcreep::shim {
@@ -51,8 +52,8 @@ void Add(Session& session, const Range& range) {
 
 // Returns the first range that was there.
 std::optional<Range> Forget(void* address, size_t bytes) {
-  const auto begin = reinterpret_cast<uintptr_t>(address);
-  const uintptr_t end = EndOf(address, bytes);
+  const uintptr_t begin = arch::WithoutTag(reinterpret_cast<uintptr_t>(address));
+  const uintptr_t end = begin + os::PageUp(bytes);
   std::optional<Range> first;
   // The kernel refuses these, and leaves the mapping alone.
   if (ExistingSession() == nullptr || begin != os::PageDown(begin) || end <= begin || end > arch::kAddressLimit)
@@ -82,6 +83,7 @@ Kind KindOfMapping(Session& session, uintptr_t address, int protection, int flag
   if ((flags & MAP_ANONYMOUS) == 0) return Kind::kPrivateFile;
   if (IsPythonsMimalloc(caller, address, (flags & MAP_NORESERVE) != 0)) return Kind::kAllocatorMapping;
   const std::optional<Module> module = FindModule(caller);
+  if (module && IsTorchsAllocator(*module)) return Kind::kAllocatorMapping;
   const auto of_library = module ? KindOfLibraryMapping(session, *module, (flags & MAP_NORESERVE) != 0) : std::nullopt;
   return of_library.value_or((protection & PROT_WRITE) != 0 ? Kind::kMapping : Kind::kReservation);
 }

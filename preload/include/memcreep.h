@@ -13,6 +13,9 @@ __attribute__((weak, visibility("default"))) void memcreep_shim_mark_phase(const
 /* In an executable that is not position-independent, the linker would turn a plain weak reference into null. */
 #if defined(__x86_64__) && !defined(__PIC__)
 #define MEMCREEP_FIND_(variable, name) __asm__(".weak " #name "\n\tmovq " #name "@GOTPCREL(%%rip), %0" : "=r"(variable))
+#elif defined(__aarch64__) && !defined(__PIC__)
+#define MEMCREEP_FIND_(variable, name) \
+  __asm__(".weak " #name "\n\tadrp %0, :got:" #name "\n\tldr %0, [%0, :got_lo12:" #name "]" : "=r"(variable))
 #else
 #define MEMCREEP_FIND_(variable, name) (variable) = (name)
 #endif

@@ -51,7 +51,9 @@ bool IsReadable(uintptr_t address, size_t bytes) {
   if (address < arch::kLowestAddress || address + bytes < address) return false;
   for (uintptr_t page = PageDown(address); page < address + bytes; page += PageBytes()) {
     // The kernel copies the set in before it rejects the invalid `how`.
-    if (Syscall(SYS_rt_sigprocmask, -1, page, 0, sizeof(uint64_t)) == -EFAULT) return false;
+    // It stays inside the range, since memory beside it may have another tag.
+    if (Syscall(SYS_rt_sigprocmask, -1, std::max(page, address & ~uintptr_t{7}), 0, sizeof(uint64_t)) == -EFAULT)
+      return false;
   }
   return true;
 }

@@ -18,18 +18,18 @@ namespace memcreep::shim {
 
 class TraceCache {
  public:
-  // `key` is a hash that includes `sp`, where the walk starts. The stack from there up to `top` is readable.
+  // `key` is a hash that includes `sp`, where the walk starts. The stack is readable within `bounds`.
   // Returns how many frames were found, or 0.
-  size_t Find(uint64_t key, uintptr_t sp, uintptr_t top, std::span<NativeFrame> frames) {
+  size_t Find(uint64_t key, uintptr_t sp, StackBounds bounds, std::span<NativeFrame> frames) {
     for (size_t way = 0; way < kWays; ++way) {
       Trace& trace = traces_[(key + way) % traces_.size()];
       if (Load(trace.key) != key) continue;
-      if (const size_t count = Replay(trace, key, sp, top, frames)) return count;
+      if (const size_t count = Replay(trace, key, sp, bounds, frames)) return count;
     }
     return 0;
   }
 
-  // The first frame's return address lies just below `sp`.
+  // `sp` is the first frame's stack pointer.
   void Put(uint64_t key, uintptr_t sp, std::span<const NativeFrame> frames) {
     if (frames.empty() || frames.size() > kMostFrames) return;
     Trace* trace =
@@ -46,6 +46,12 @@ class TraceCache {
       const uint64_t packed = frames[i].address | words << kAddressBits | uint64_t{frames[i].in_python_eval} << 63;
       Store(trace->frames[i], packed);
       sum = 31 * sum + packed;
+      if constexpr (!arch::kIsReturnDepthFixed) {
+        const uint32_t depth = frames[i].return_depth;
+        if (depth == 0 || depth > UINT16_MAX) return;
+        std::atomic_ref(trace->return_depths[i]).store(depth, std::memory_order_relaxed);
+        sum = 31 * sum + depth;
+      }
       sp = frames[i].stack_end;
     }
     Store(trace->count_and_sum, sum << 8 | frames.size());
@@ -56,34 +62,42 @@ class TraceCache {
   static constexpr size_t kMostFrames = 126;
   static constexpr size_t kWays = 4;
   static constexpr int kAddressBits = arch::kCodeAddressBits;
-  static constexpr int kWordBits = 16;
+  static constexpr int kWordBits = 63 - kAddressBits;
 
-  struct Trace {
+  struct alignas(64) Trace {
     uint64_t key, count_and_sum;
     std::array<uint64_t, kMostFrames> frames;
+    std::array<uint16_t, arch::kIsReturnDepthFixed ? 0 : kMostFrames> return_depths;
   };
 
   static uint64_t Load(uint64_t& word) { return std::atomic_ref(word).load(std::memory_order_relaxed); }
   static void Store(uint64_t& word, uint64_t value) { std::atomic_ref(word).store(value, std::memory_order_relaxed); }
 
-  static size_t Replay(Trace& trace, uint64_t sum, uintptr_t sp, uintptr_t top, std::span<NativeFrame> frames) {
+  static size_t Replay(Trace& trace, uint64_t sum, uintptr_t sp, StackBounds bounds, std::span<NativeFrame> frames) {
     const uint64_t count_and_sum = Load(trace.count_and_sum);
     const size_t count = count_and_sum & 0xff;
     if (count > std::min(kMostFrames, frames.size())) return 0;
     for (size_t i = 0; i < count; ++i) {
       const uint64_t packed = Load(trace.frames[i]);
       const uintptr_t address = packed & ((uint64_t{1} << kAddressBits) - 1);
-      if (sp > top || os::Load<uintptr_t>(arch::ReturnAddressSlot(sp)) != address + 1) return 0;
+      uint32_t depth = 1;
+      sum = 31 * sum + packed;
+      if constexpr (!arch::kIsReturnDepthFixed) {
+        depth = std::atomic_ref(trace.return_depths[i]).load(std::memory_order_relaxed);
+        sum = 31 * sum + depth;
+        if (depth == 0 || sp - bounds.bottom < uintptr_t{8} * depth) return 0;
+      }
+      if (sp > bounds.top || arch::WithoutSignature(os::Load<uintptr_t>(sp - uintptr_t{8} * depth)) != address + 1)
+        return 0;
       const uint64_t words = packed << 1 >> (kAddressBits + 1);
       sp += 8 * words;
-      frames[i] = {address, words == 0 ? 0 : sp, packed >> 63 != 0};
-      sum = 31 * sum + packed;
+      frames[i] = {address, words == 0 ? 0 : sp, packed >> 63 != 0, depth};
     }
     return sum << 8 == count_and_sum - count ? count : 0;
   }
 
   // Must start in zeroed memory.
-  alignas(64) std::array<Trace, 512> traces_;
+  std::array<Trace, 512> traces_;
   uint32_t puts_;
 };
 

@@ -56,22 +56,26 @@ class StackReader {
 size_t Unwind(Registers registers, StackBounds bounds, std::span<NativeFrame> frames) {
   StackReader stack(registers.sp, bounds);
   const uint64_t salt = CodeGeneration();
+  const uintptr_t lowest = registers.sp;
+  uint32_t depth = arch::ReturnDepth({});
   for (UnwindRule rule; registers.ip > arch::kLowestAddress && (rule = RuleAt(registers.ip - 1, salt)).in_shim;) {
     registers = arch::Step(registers, rule, stack);
+    depth = arch::ReturnDepth(rule);
   }
 
   // The depth and the caller tell most stacks apart.
   const uintptr_t sp = registers.sp;
   const uint64_t key = ledger::Mix(ledger::Mix(salt, sp), registers.ip);
-  bool is_repeatable = sp > bounds.bottom && sp <= bounds.top;
-  size_t count = is_repeatable ? traces.Find(key, sp, bounds.top, frames) : 0;
+  bool is_repeatable = lowest >= bounds.bottom && sp <= bounds.top;
+  size_t count = is_repeatable ? traces.Find(key, sp, {lowest, bounds.top}, frames) : 0;
   if (count != 0) return count;
 
   for (size_t step = 0; step < frames.size() && registers.ip > arch::kLowestAddress; ++step) {
     const uintptr_t address = registers.ip - 1;
     const UnwindRule rule = RuleAt(address, salt);
     registers = arch::Step(registers, rule, stack);
-    if (!rule.in_shim) frames[count++] = {address, registers.sp, rule.in_python_eval != 0};
+    if (!rule.in_shim) frames[count++] = {address, registers.sp, rule.in_python_eval != 0, depth};
+    depth = arch::ReturnDepth(rule);
     is_repeatable =
         is_repeatable && !rule.in_shim && rule.base != UnwindRule::kUnknown && rule.base != UnwindRule::kSignalFrame;
   }

@@ -19,6 +19,7 @@ struct NativeFrame {
   uintptr_t address;    // Inside the call instruction.
   uintptr_t stack_end;  // The frame's locals lie below this.
   bool in_python_eval;
+  uint32_t return_depth = 1;  // The return address into it lies this many words below its stack pointer.
 };
 
 // Fills `frames`, innermost first, leaving out the shim's own. Returns how many there are.

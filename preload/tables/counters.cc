@@ -4,7 +4,7 @@ namespace memcreep::shim {
 namespace {
 
 void Raise(std::atomic<uint64_t>& count, uint64_t amount) {
-  count.store(count.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
+  count.store(count.load(std::memory_order_relaxed) + amount, std::memory_order_release);
 }
 
 }  // namespace
@@ -56,8 +56,8 @@ void Counters::Count(uint32_t slot, ledger::StackId stack, ledger::Kind kind, Am
     Raise(freed ? own->freed_bytes : own->made_bytes, amount.bytes);
     Raise(freed ? own->freed_blocks : own->made_blocks, amount.blocks);
   } else if (ledger::Counter* shared = Find(kEveryThread, stack, kind)) {
-    (freed ? shared->freed_bytes : shared->made_bytes).fetch_add(amount.bytes, std::memory_order_relaxed);
-    (freed ? shared->freed_blocks : shared->made_blocks).fetch_add(amount.blocks, std::memory_order_relaxed);
+    (freed ? shared->freed_bytes : shared->made_bytes).fetch_add(amount.bytes, std::memory_order_release);
+    (freed ? shared->freed_blocks : shared->made_blocks).fetch_add(amount.blocks, std::memory_order_release);
   }
 }
 

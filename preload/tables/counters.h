@@ -4,9 +4,10 @@
 // - A slot has one running thread at a time. It is claimed with an acquiring CAS from 0 and given up with a release,
 //   so a thread that reuses a buffer sees all its counts.
 // - Only that thread writes the buffer, and never from a signal handler that interrupted the shim. So a count is
-//   raised with a relaxed load and store, and no locked instruction.
+//   raised with a load and a store, and no locked instruction.
+// - Counts are released. Whoever scans the entries loads a count first, and then knows that the stack is written.
 // - Entries are never taken back, and many threads on many stacks would use them all up. So past a quarter of them, a
-//   thread that has no entry of its own for a stack uses one that all threads share, with relaxed atomic additions.
+//   thread that has no entry of its own for a stack uses one that all threads share, with atomic additions.
 #pragma once
 
 #include "preload/os/intern_index.h"

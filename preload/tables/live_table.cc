@@ -10,12 +10,14 @@ ledger::Bucket& LiveTable::BucketOf(uintptr_t address, size_t level) const {
 }
 
 bool LiveTable::Insert(uintptr_t address, const ledger::Sample& sample) {
+  address = arch::WithoutTag(address);
   for (size_t level = 0; file_.Commit(ledger::kSamples, BucketsBeforeLevel(level + 1)); ++level) {
     ledger::Bucket& bucket = BucketOf(address, level);
     for (size_t slot = 0; slot < ledger::kBucketSlots; ++slot) {
       uint64_t empty = 0;
       if (bucket.addresses[slot].load(std::memory_order_relaxed) == 0 &&
           bucket.addresses[slot].compare_exchange_strong(empty, ledger::kSlotBeingWritten, std::memory_order_acquire)) {
+        std::atomic_thread_fence(std::memory_order_release);
         bucket.samples[slot] = sample;
         bucket.addresses[slot].store(address, std::memory_order_release);
         filter_.Change(address, +1);
@@ -27,6 +29,7 @@ bool LiveTable::Insert(uintptr_t address, const ledger::Sample& sample) {
 }
 
 [[gnu::always_inline]] inline std::pair<ledger::Bucket*, size_t> LiveTable::Find(uintptr_t address) const {
+  address = arch::WithoutTag(address);
   if (address <= ledger::kSlotBeingWritten) return {};
   const size_t open =
       file_.header().committed[ledger::kSamples].load(std::memory_order_acquire) / sizeof(ledger::Bucket);

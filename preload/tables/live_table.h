@@ -5,17 +5,20 @@
 //
 // Invariants and ordering:
 // - A slot's address goes 0 -> kSlotBeingWritten (CAS, acquire) -> the address (release) -> 0 (release). Its Sample is
-//   written only in the middle state, and read only by whoever owns the block.
+//   written only in the middle state, behind a release fence, so the collector can tell a torn copy by loading the
+//   address again. In the job it is read only by whoever owns the block.
 //   The exception is Restack, whose CAS on the stack alone can lose a race with the block's end. The slot's next sample
 //   could then get the new stack, but only if it too had the old one.
 // - An address is inserted after the allocator returns it and removed before the allocator gets it back. So no two
 //   threads work on one address at once, and the allocator orders one owner's removal before the next one's insertion.
+// - Addresses are kept without their tags, since the collector looks them up in the kernel's tables.
 // - The filter counts an address from before malloc returns until free is called, so the job's own ordering makes a
 //   relaxed load enough. A count that reaches the top stays there, which costs time and never a sample.
 #pragma once
 
 #include <optional>
 
+#include "preload/arch/arch.h"
 #include "preload/tables/ledger_file.h"
 
 namespace memcreep::shim {
@@ -47,7 +50,7 @@ class FreeFilter {
   static constexpr size_t kBytes = 1 << 22;
   static constexpr int kOne = 1 << 5, kStuck = 7 * kOne;
   static size_t Index(uintptr_t address) { return (static_cast<uint32_t>(address) >> 8) % kBytes; }
-  static uint8_t Fingerprint(uintptr_t address) { return address * 0x9e37'79b9'7f4a'7c15 >> 59; }
+  static uint8_t Fingerprint(uintptr_t address) { return arch::WithoutTag(address) * 0x9e37'79b9'7f4a'7c15 >> 59; }
   uint8_t Load(uintptr_t address) const {
     return std::atomic_ref(bytes_[Index(address)]).load(std::memory_order_relaxed);
   }

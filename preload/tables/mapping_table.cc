@@ -17,6 +17,8 @@ bool MappingTable::Insert(const Range& range) {
     return false;
   }
   ledger::Mapping& fresh = record(id);
+  // The record must be seen to be free before it is seen to change.
+  std::atomic_thread_fence(std::memory_order_release);
   fresh.stack = range.stack;
   fresh.forks_before = range.forks_before;
   fresh.kind = range.kind;

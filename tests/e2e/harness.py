@@ -14,7 +14,7 @@ SHIM = BUILD / "lib" / "libmemcreep.so"
 PROGRAMS = BUILD / "tests" / "programs"
 PYTHON = "/usr/bin/python3"  # The distribution's, which has its PyTorch.
 MIB = 1 << 20
-TIMEOUT = 180
+TIMEOUT = int(os.environ.get("MEMCREEP_TEST_TIMEOUT", "180"))  # More under emulation.
 
 
 def environment(**extra):

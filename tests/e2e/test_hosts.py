@@ -1,5 +1,6 @@
 """Each hazard of docs/safety.md that a program can pose by itself. tests/soak/host_soak.py runs every combination."""
 
+import platform
 import re
 
 import pytest
@@ -37,8 +38,9 @@ def test_an_allocator_before_the_shim_is_told_to_come_second(allocator, tmp_path
 def test_the_shim_needs_no_cpp_runtime_and_no_allocator():
     dynamic = execute("readelf", "--dynamic", SHIM).stdout
     needed = re.findall(r"\(NEEDED\).*\[(.*)\]", dynamic)
-    glibc = {"libc.so.6", "ld-linux-x86-64.so.2", "libdl.so.2", "libpthread.so.0"}
-    assert [name for name in needed if name not in glibc] == ["libgcc_s.so.1", "libunwind-x86_64.so.8"]
+    glibc = {"libc.so.6", "ld-linux-x86-64.so.2", "ld-linux-aarch64.so.1", "libdl.so.2", "libpthread.so.0"}
+    others = {"x86_64": ["libgcc_s.so.1", "libunwind-x86_64.so.8"], "aarch64": []}[platform.machine()]
+    assert [name for name in needed if name not in glibc] == others
     assert "BIND_NOW" in dynamic
 
 
@@ -55,5 +57,7 @@ def test_the_shim_exports_only_its_hooks():
         puts fputs fwrite putc fputc putchar
         memcreep_mark_epoch memcreep_shim_mark_epoch memcreep_shim_mark_phase __asan_default_options
     """
+    if platform.machine() == "aarch64":
+        hooks += " _ZN3c109alloc_cpuEm _ZN3c108free_cpuEPv"
     assert len(operators) == 20
     assert exported - operators == set(hooks.split())

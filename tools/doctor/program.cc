@@ -14,13 +14,16 @@
 #include "absl/strings/str_split.h"
 #include "core/base/system.h"
 
+// This program's own header, which the linker names.
+extern "C" const Elf64_Ehdr __ehdr_start;  // NOLINT(bugprone-reserved-identifier)
+
 namespace memcreep {
 namespace {
 
 using enum Remark::Sight;
 
 struct ElfFacts {
-  bool is_x86_64 = false;
+  bool is_for_this_processor = false;
   bool defines_malloc = false;
   std::string loader;
   std::set<std::string> sections, libraries;
@@ -57,7 +60,8 @@ std::optional<ElfFacts> ReadElfFacts(const std::filesystem::path& path) {
   const std::unique_ptr<Elf, decltype(&elf_end)> elf(elf_begin(fd.get(), ELF_C_READ, nullptr), &elf_end);
   GElf_Ehdr header{};
   if (!elf || gelf_getehdr(elf.get(), &header) == nullptr) return std::nullopt;
-  ElfFacts facts{.is_x86_64 = header.e_machine == EM_X86_64 && header.e_ident[EI_CLASS] == ELFCLASS64};
+  ElfFacts facts{.is_for_this_processor =
+                     header.e_machine == __ehdr_start.e_machine && header.e_ident[EI_CLASS] == ELFCLASS64};
   GElf_Phdr segment{};
   for (int i = 0; gelf_getphdr(elf.get(), i, &segment) != nullptr; ++i) {
     std::array<char, 256> loader{};
@@ -83,7 +87,7 @@ bool GainsPrivileges(const std::filesystem::path& path) {
 
 // Why the program's blocks would not be sampled, or nothing.
 const char* SamplingObstacle(const ElfFacts& facts) {
-  if (!facts.is_x86_64) return " is not an x86-64 program, so only its total memory is seen.";
+  if (!facts.is_for_this_processor) return " is built for another processor, so only its total memory is seen.";
   if (facts.loader.empty()) return " is statically linked, so only its total memory is seen. Link it dynamically.";
   if (facts.loader.find("ld-musl") != std::string::npos) return " uses musl, and memcreep needs glibc.";
   if (facts.Needs("libtsan.") || facts.Needs("liblsan."))

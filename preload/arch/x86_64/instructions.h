@@ -8,6 +8,9 @@
 #include <cstddef>
 #include <cstdint>
 
+// PyTorch takes its tensors from posix_memalign.
+#define MEMCREEP_TORCH_HAS_OWN_ALLOCATOR 0
+
 namespace memcreep::shim::arch {
 
 // Only for what the compiler must lay out. Everything else asks the kernel.
@@ -34,6 +37,9 @@ inline int64_t RawSyscall(int64_t number, int64_t a = 0, int64_t b = 0, int64_t 
   asm volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9) : "rcx", "r11", "memory");
   return number;
 }
+
+constexpr uintptr_t WithoutTag(uintptr_t address) { return address; }
+constexpr uintptr_t WithoutSignature(uintptr_t return_address) { return return_address; }
 
 inline void Pause() { __builtin_ia32_pause(); }
 

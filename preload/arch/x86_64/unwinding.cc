@@ -1,8 +1,16 @@
-#include "preload/arch/x86_64/unwinding.h"
-
+// Rules come from libunwind, which never sees the job's stack. It is given made-up registers over a made-up stack whose
+// every word tells its own address, and the rule is read off the registers that come back. Wrong unwind tables
+// therefore cannot make it fault, and it needs neither its validating pipe nor the loader's lock.
 #include <libunwind.h>
 
+#include <cstring>
 #include <utility>
+
+#include "preload/arch/arch.h"
+
+// Exported for programs that bring their own find_proc_info, such as perf, but not declared in a public header.
+extern "C" int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t, unw_dyn_info_t*, unw_proc_info_t*, int,
+                                                  void*);
 
 namespace memcreep::shim::arch {
 namespace {
@@ -44,27 +52,74 @@ UnwindRule Decode(uint64_t sp, uint64_t bp, uint64_t ip) {
   return rule;
 }
 
+struct Question {
+  uintptr_t address;
+  UnwindTables tables;
+  uintptr_t function = 0;
+};
+
+unw_addr_space_t address_space = nullptr;
+
+int FindProcInfo(unw_addr_space_t space, unw_word_t address, unw_proc_info_t* info, int need_unwind_info, void* arg) {
+  Question& question = *static_cast<Question*>(arg);
+  unw_dyn_info_t table{};
+  table.start_ip = question.tables.begin;
+  table.end_ip = question.tables.end;
+  table.format = UNW_INFO_FORMAT_REMOTE_TABLE;
+  table.u.rti.segbase = question.tables.origin;
+  table.u.rti.table_len = question.tables.count;
+  table.u.rti.table_data = question.tables.index;
+  // Any error but UNW_ENOINFO keeps libunwind from guessing.
+  if (UNW_OBJ(dwarf_search_unwind_table)(space, address, &table, info, need_unwind_info, arg) < 0) return -UNW_EINVAL;
+  question.function = info->start_ip;
+  return 0;
+}
+
+int AccessMemory(unw_addr_space_t /*space*/, unw_word_t address, unw_word_t* value, int write, void* arg) {
+  const UnwindTables& tables = static_cast<Question*>(arg)->tables;
+  if (write != 0) return -UNW_EINVAL;
+  if (address >= kStackPointer - kLargestFrame) {
+    *value = address + kLoaded;
+  } else if (address >= tables.begin && address < tables.end) {
+    std::memcpy(value, reinterpret_cast<const void*>(address & ~uint64_t{7}), sizeof *value);
+  } else {
+    return -UNW_EINVAL;
+  }
+  return 0;
+}
+
+int AccessRegister(unw_addr_space_t /*space*/, unw_regnum_t number, unw_word_t* value, int write, void* arg) {
+  *value = number == UNW_X86_64_RIP   ? static_cast<Question*>(arg)->address
+           : number == UNW_X86_64_RSP ? kStackPointer
+           : number == UNW_X86_64_RBP ? kFramePointer
+                                      : kOtherRegister;
+  return write != 0 ? -UNW_EREADONLYREG : 0;
+}
+
 }  // namespace
 
-uint64_t MadeUpRegister(int number, uintptr_t ip) {
-  return number == UNW_X86_64_RIP   ? ip
-         : number == UNW_X86_64_RSP ? kStackPointer
-         : number == UNW_X86_64_RBP ? kFramePointer
-                                    : kOtherRegister;
+void PrepareToReadRules() {
+  unw_accessors_t accessors{};
+  accessors.find_proc_info = FindProcInfo;
+  accessors.put_unwind_info = [](unw_addr_space_t, unw_proc_info_t*, void*) {};
+  accessors.get_dyn_info_list_addr = [](unw_addr_space_t, unw_word_t*, void*) { return -UNW_ENOINFO; };
+  accessors.access_mem = AccessMemory;
+  accessors.access_reg = AccessRegister;
+  // Its caching is off by default, so it keeps nothing that dlclose could make stale.
+  address_space = unw_create_addr_space(&accessors, 0);
 }
 
-std::optional<uint64_t> MadeUpWord(uint64_t address) {
-  return address >= kStackPointer - kLargestFrame ? std::optional(address + kLoaded) : std::nullopt;
-}
-
-UnwindRule RuleOfStep(unw_cursor& cursor) {
+FoundRule ReadRule(const UnwindTables& tables, uintptr_t address) {
+  Question question{address, tables};
+  unw_cursor_t cursor;
   unw_word_t sp = 0;
   unw_word_t bp = 0;
   unw_word_t ip = 0;
-  const bool is_whole = unw_get_reg(&cursor, UNW_X86_64_RSP, &sp) == 0 &&
-                        unw_get_reg(&cursor, UNW_X86_64_RBP, &bp) == 0 &&
-                        unw_get_reg(&cursor, UNW_X86_64_RIP, &ip) == 0;
-  return is_whole ? Decode(sp, bp, ip) : UnwindRule{.base = UnwindRule::kOutermost};
+  const bool has_stepped = address_space != nullptr && unw_init_remote(&cursor, address_space, &question) == 0 &&
+                           unw_step(&cursor) > 0 && unw_get_reg(&cursor, UNW_X86_64_RSP, &sp) == 0 &&
+                           unw_get_reg(&cursor, UNW_X86_64_RBP, &bp) == 0 &&
+                           unw_get_reg(&cursor, UNW_X86_64_RIP, &ip) == 0;
+  return has_stepped ? FoundRule{Decode(sp, bp, ip), question.function} : FoundRule{.function = question.function};
 }
 
 }  // namespace memcreep::shim::arch

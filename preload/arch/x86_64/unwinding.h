@@ -2,11 +2,7 @@
 
 #include <sys/ucontext.h>
 
-#include <optional>
-
 #include "preload/arch/x86_64/instructions.h"
-
-struct unw_cursor;
 
 namespace memcreep::shim::arch {
 
@@ -30,8 +26,12 @@ struct UnwindRule {
 };
 static_assert(sizeof(UnwindRule) == sizeof(uint64_t));
 
-// Where the return address into a frame lies, given the stack pointer that the frame has.
-constexpr uintptr_t ReturnAddressSlot(uintptr_t sp) { return sp - 8; }
+// How many words below the caller's stack pointer the return address lies.
+inline constexpr bool kIsReturnDepthFixed = true;
+constexpr uint32_t ReturnDepth(UnwindRule /*rule*/) { return 1; }
+
+// The unwind tables describe a signal's frame, so it need not be told by its code.
+inline constexpr uint64_t kSignalReturnCode = 0;
 
 // The caller's registers. Its `ip` is 0 where the stack ends.
 template <typename StackReader>
@@ -56,12 +56,5 @@ Registers Step(const Registers& at, UnwindRule rule, StackReader& stack) {
   }
   return caller;
 }
-
-// libunwind is run over made-up registers and a made-up stack, whose every word tells its own address.
-uint64_t MadeUpRegister(int number, uintptr_t ip);
-std::optional<uint64_t> MadeUpWord(uint64_t address);
-
-// The rule that took a cursor from those registers to where it is now. It is kOutermost if it has none of the forms.
-UnwindRule RuleOfStep(unw_cursor& cursor);
 
 }  // namespace memcreep::shim::arch

@@ -164,14 +164,14 @@ TEST_CASE("a trace is given back only for the stack that it was made from") {
     }
     std::array<shim::NativeFrame, 32> found{};
     for (int round = 0; round < 20'000; ++round) {
-      const size_t count = cache->Find(9, sp, sp + 400, found);
+      const size_t count = cache->Find(9, sp, {sp - 8, sp + 400}, found);
       if (count == 0) cache->Put(9, sp, frames);
       hits += count != 0;
       wrong += count != 0 && (count != frames.size() || found[count - 1].address != frames.back().address ||
                               found[count - 1].stack_end != frames.back().stack_end || !found[2].in_python_eval);
     }
     stack[8] = 1;
-    wrong += cache->Find(9, sp, sp + 400, found) != 0;
+    wrong += cache->Find(9, sp, {sp - 8, sp + 400}, found) != 0;
   });
   CHECK(hits > 0);
   CHECK(wrong == 0);
