@@ -7,6 +7,6 @@ cd "$(dirname "$0")/.."
 cmake/install-packages.sh build examples test packaging
 cmake -S . -B build
 cmake --build build --parallel "$(nproc)" --target memcreep memcreep_shim
-rm -f dist/memcreep-*.whl
+rm -f dist/memcreep-*_x86_64.whl
 cmake/build-wheel.sh
 exec /usr/bin/python3 -m pytest tests/packages "$@"

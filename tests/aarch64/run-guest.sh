@@ -17,8 +17,8 @@ fi
 (($# > 0)) || set -- $here tests/e2e/test_{hosts,fast_paths,examples}.py
 
 make_disk() {
-  mapfile -t packages < <(grep -v '^#' $here/guest-packages.txt)
-  $here/unpack.sh "$root" "${packages[@]}"
+  mapfile -t packages < <(grep -hv '^#' $here/guest-packages.txt cmake/aarch64/libraries.txt)
+  cmake/aarch64/unpack.sh "$root" "${packages[@]}"
   /usr/bin/python3 -m venv "$guest/pip"
   "$guest/pip/bin/pip" install -q --upgrade --no-deps --only-binary :all: --target "$root/opt/torch" \
     --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 -r $here/torch-requirements.txt
@@ -29,7 +29,7 @@ make_disk() {
 }
 
 build_kernel() {
-  $here/unpack.sh "$guest/source" linux-source
+  cmake/aarch64/unpack.sh "$guest/source" linux-source
   mkdir -p "$guest/linux"
   tar -xf "$guest"/source/usr/src/linux-source-*.tar.xz -C "$guest/linux" --strip-components 1
   local make=(make -s -C "$guest/linux" ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu-)
@@ -40,7 +40,8 @@ build_kernel() {
 }
 
 cmake/install-packages.sh aarch64-guest
-$here/build.sh memcreep memcreep_shim host tests/programs/all
+cmake/aarch64/build.sh host odd_frames
+cmake/aarch64/build-packages.sh
 [[ $guest/disk -nt $here/guest-packages.txt && $guest/disk -nt $here/torch-requirements.txt ]] || make_disk
 case $pages in
 4) kernel=$(echo "$root"/boot/vmlinuz-*) ;;
@@ -59,9 +60,9 @@ trap 'rm -rf "$scratch"' EXIT
 mkdir -p "$scratch"/initial/{bin,dev,disk}
 cp "$root/bin/busybox" "$scratch/initial/bin/"
 cp $here/init "$scratch/initial/"
-(cd "$root" && cp -r --parents -t "$scratch/initial" lib/modules/*/kernel/{drivers/{block,virtio},fs/{ext4,jbd2,mbcache*},lib,crypto})
+(cd "$root" && cp -r --parents -t "$scratch/initial" lib/modules/*/kernel/drivers/{block,virtio})
 # The programs know where they were built, so the checkout has the same path in the guest.
-{ git ls-files --cached --others --exclude-standard && ls -d build/aarch64/{bin,lib,tests/{hosts,programs}}; } |
+{ git ls-files --cached --others --exclude-standard && ls -d build/aarch64/{bin,lib,tests/{hosts,programs}} dist/*{aarch64.whl,arm64.deb}; } |
   tar -cf "$scratch/initial/checkout.tar" --exclude CMakeFiles --ignore-failed-read -T -
 echo "$PWD" >"$scratch/initial/checkout"
 printf '%q ' "$@" >"$scratch/initial/arguments"

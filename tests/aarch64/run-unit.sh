@@ -3,8 +3,8 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-tests/aarch64/build.sh memcreep_shim shim_tests unit_tests
-# QEMU's own cipher for signing pointers is many times faster than Arm's.
-export QEMU_LD_PREFIX=$PWD/build/aarch64/sysroot QEMU_CPU=max,pauth-impdef=on
-qemu-aarch64 build/aarch64/tests/shim_tests
-qemu-aarch64 build/aarch64/tests/unit_tests
+cmake/aarch64/build.sh memcreep_shim shim_tests unit_tests
+export QEMU_LD_PREFIX=$PWD/build/aarch64/sysroot
+# Signing pointers is slow to emulate, even with QEMU's own cipher, and only the shim has to do with it.
+qemu-aarch64 -cpu max,pauth-impdef=on build/aarch64/tests/shim_tests
+qemu-aarch64 -cpu cortex-a72 build/aarch64/tests/unit_tests '~[simulation]'

@@ -61,7 +61,7 @@ NATIVE_TRAINER = """
 
 @pytest.fixture(scope="module")
 def wheel():
-    (path,) = (ROOT / "dist").glob("memcreep-*.whl")
+    (path,) = (ROOT / "dist").glob("memcreep-*_x86_64.whl")
     return path
 
 

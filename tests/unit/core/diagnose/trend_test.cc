@@ -96,7 +96,7 @@ TEST_CASE("a leak in the last tenth of a long run is found") {
   CHECK(TrendOfLevels(levels).shape == Trend::kGrowing);
 }
 
-TEST_CASE("noise is rarely called growth, and a slow leak stands clear of it in a long run") {
+TEST_CASE("noise is rarely called growth, and a slow leak stands clear of it in a long run", "[simulation]") {
   CHECK(GrowingShare(7, 0, 20, 0) < 0.01);
   CHECK(GrowingShare(90, 0, 20, 0) < 0.01);
   CHECK(GrowingShare(7, 0, 0, 20) < 0.06);
@@ -129,7 +129,7 @@ TEST_CASE("a rise that dies away says how much is to come, and one that speeds u
   CHECK(TrendOfLevels(speeding).bend.value().rate == Approx(50));
 }
 
-TEST_CASE("the error rates on thousands of made-up series are within the manual's promise") {
+TEST_CASE("the error rates on thousands of made-up series are within the manual's promise", "[simulation]") {
   using memcreep::made_up::kKinds;
   const auto tallies = memcreep::made_up::JudgeAll(GENERATE(101, 102), 10, true);
   std::array<memcreep::made_up::Tally, 2> sums;
