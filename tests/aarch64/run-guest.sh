@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: run-guest.sh [--pages 4|64] [PYTEST-ARGUMENT...]
-# Boots an AArch64 guest under QEMU, with signed return addresses and memory tagging, and runs end-to-end tests in it:
+# Boots an AArch64 guest under QEMU, with signed return addresses, and runs end-to-end tests in it:
 # by default the hosts, the examples and those of this folder. With pages of 4 KiB the kernel is Debian's. For 64 KiB
 # one is built from Debian's source.
 set -euo pipefail
@@ -69,8 +69,8 @@ printf '%q ' "$@" >"$scratch/initial/arguments"
 date +%s >"$scratch/initial/now"
 (cd "$scratch/initial" && find . | cpio --quiet -o -H newc) >"$scratch/initramfs"
 
-qemu-system-aarch64 -machine virt,mte=on -cpu max,pauth-impdef=on,sve=off,lpa2=off -smp "$(nproc)" -m 4096 \
+qemu-system-aarch64 -machine virt -cpu max,pauth-impdef=on,sve=off,lpa2=off -smp "$(nproc)" -m 4096 \
   -nodefaults -display none -no-reboot -serial stdio -kernel "$kernel" -initrd "$scratch/initramfs" \
-  -append "console=ttyAMA0 loglevel=3 panic=-1 kasan=off" -device virtio-blk-device,drive=disk \
+  -append "console=ttyAMA0 loglevel=3 panic=-1" -device virtio-blk-device,drive=disk \
   -drive "if=none,id=disk,format=raw,snapshot=on,file=$guest/disk" </dev/null | tee "$scratch/console"
 grep -q "^The tests passed with pages of $((pages * 1024)) bytes" "$scratch/console"

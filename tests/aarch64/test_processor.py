@@ -4,7 +4,6 @@ import pytest
 from harness import MIB, PROGRAMS, PYTHON, assert_blames, execute, record, script, training
 from holder_jobs import leaking, paths, record_until_named
 
-TAGGING = {"GLIBC_TUNABLES": "glibc.mem.tagging=3"}  # Every block has a tag, and a wrong one faults at once.
 NEW_TORCH = {"PYTHONPATH": "/opt/torch"}
 
 
@@ -43,16 +42,41 @@ def test_a_stack_goes_on_through_a_signal_handler():
     assert all(name in functions for name in ("Handler", "Realigned", "Variable", "Right", "main"))
 
 
-def test_tagged_blocks_are_blamed_and_their_holder_is_named():
-    assert execute(PYTHON, "-c", "print(id(bytes(9000)) >> 56)", env=TAGGING).stdout != "0\n"
+@pytest.fixture
+def tagging_python():
+    """Python on an allocator that tags as glibc.mem.tagging does. With that itself, no program runs on QEMU 7.2."""
+    source = """
+        #include <stdint.h>
+        #include <sys/prctl.h>
+        void *__libc_malloc(uintptr_t), *__libc_calloc(uintptr_t, uintptr_t), *__libc_realloc(void*, uintptr_t);
+        void __libc_free(void*);
+        static void* tagged(void* block) {
+          static uintptr_t count;
+          if (count == 0) prctl(PR_SET_TAGGED_ADDR_CTRL, PR_TAGGED_ADDR_ENABLE, 0, 0, 0);
+          return block ? (void*)((uintptr_t)block | (1 + count++ % 15) << 56) : 0;
+        }
+        static void* plain(void* block) { return (void*)((uintptr_t)block << 8 >> 8); }
+        void* malloc(uintptr_t size) { return tagged(__libc_malloc(size)); }
+        void* calloc(uintptr_t count, uintptr_t size) { return tagged(__libc_calloc(count, size)); }
+        void* realloc(void* block, uintptr_t size) { return tagged(__libc_realloc(plain(block), size)); }
+        void free(void* block) { __libc_free(plain(block)); }
+    """
+    execute("gcc", "-O2", "-shared", "-fPIC", script(source, "tagging.c"), "-o", "tagging.so")
+    python = script(f'#!/bin/sh\nLD_PRELOAD="$LD_PRELOAD $PWD/tagging.so" exec {PYTHON} "$@"\n', "python")
+    python.chmod(0o755)
+    assert int(execute(python, "-c", "print(id(bytes(9000)) >> 56)").stdout) > 0
+    return python
+
+
+def test_tagged_blocks_are_blamed_and_their_holder_is_named(tagging_python):
     job = leaking('kept.append([b"x" * (50_000 + step) for _ in range(20)])  # grows', setup="kept = []")
-    _, (finding,) = record_until_named(job, env=TAGGING)
+    _, (finding,) = record_until_named(job, python=tagging_python)
     assert (finding["cause"], paths(finding)) == ("heap-leak", ["job.py main(): kept"])
 
 
-def test_tagged_blocks_that_are_freed_are_no_leak():
+def test_tagged_blocks_that_are_freed_are_no_leak(tagging_python):
     job = training('kept = [b"x" * (50_000 + epoch) for _ in range(400)]')
-    assert record(PYTHON, job, env=TAGGING)["verdict"] == "healthy"
+    assert record(tagging_python, job)["verdict"] == "healthy"
 
 
 TORCH = """

@@ -82,11 +82,16 @@ HOST(smallest_thread_stack) {
 }
 
 HOST(nearly_full_stack) {
+#ifdef __x86_64__
+  constexpr size_t kRoom = 1536;
+#else
+  constexpr size_t kRoom = 1792;  // Every frame saves twice as many registers.
+#endif
   char* bottom = AboveGuardPage(256 * kKiB);
   pthread_attr_t attributes;
   MUST(pthread_attr_init(&attributes) == 0 && pthread_attr_setstack(&attributes, bottom, 256 * kKiB) == 0);
   const auto fill = [](void* end) {
-    Opaque(alloca(static_cast<char*>(__builtin_frame_address(0)) - static_cast<char*>(end) - 1536));
+    Opaque(alloca(static_cast<char*>(__builtin_frame_address(0)) - static_cast<char*>(end) - kRoom));
     return Opaque(ChurnOnThisStack(nullptr));
   };
   Join(Start(fill, bottom, &attributes));
