@@ -2,6 +2,7 @@
 
 import platform
 import re
+from itertools import product
 
 import pytest
 from harness import SHIM, execute
@@ -9,6 +10,8 @@ from hosts import ALLOCATORS, Setup, check_host, own_hosts
 
 HOSTS = {host.name: host for host in own_hosts()}
 ON_ALLOCATORS = ["aligned_allocations", "allocation_before_and_after_main", "fork_while_threads_hold_locks"]
+# With no shim too, the child can inherit one of that allocator's locks held.
+UNSAFE_ALONE = ("tcmalloc", "fork_while_threads_hold_locks")
 
 
 @pytest.mark.parametrize("name", HOSTS)
@@ -19,8 +22,7 @@ def test_a_host_is_unharmed_and_recorded(name, setup, tmp_path):
         assert "memcreep:" not in said
 
 
-@pytest.mark.parametrize("name", ON_ALLOCATORS)
-@pytest.mark.parametrize("allocator", ALLOCATORS)
+@pytest.mark.parametrize(("allocator", "name"), [p for p in product(ALLOCATORS, ON_ALLOCATORS) if p != UNSAFE_ALONE])
 def test_a_host_is_unharmed_on_another_allocator(name, allocator, tmp_path):
     assert check_host(HOSTS[name], Setup(allocator=allocator), tmp_path) == ""
 
