@@ -28,19 +28,20 @@ class Memory {
   explicit Memory(size_t lines) : tags_(lines), lines_(std::make_unique_for_overwrite<Line[]>(lines)) {}
   virtual ~Memory() = default;
 
+  // A pointer comes without the tag that AArch64's memory tagging puts in bits 56 to 59.
   template <typename Value>
   Value Get(uint64_t address) {
     Value value{};
     const uint64_t offset = address % kLineBytes;
     if (const char* line = LineAt(address); line != nullptr && offset + sizeof value <= kLineBytes)
       std::memcpy(&value, line + offset, sizeof value);
+    if constexpr (std::is_same_v<Value, uint64_t>) {
+      if (value >> 56 != 0 && (value >> 48 & 0xf0ff) == 0) [[unlikely]]
+        return WithoutTag(value);
+    }
     return value;
   }
-  // A pointer comes without the tag that AArch64's memory tagging puts in bits 56 to 59.
-  uint64_t Word(uint64_t address) {
-    const auto word = Get<uint64_t>(address);
-    return word >> 56 != 0 && (word >> 48 & 0xf0ff) == 0 ? WithoutTag(word) : word;
-  }
+  uint64_t Word(uint64_t address) { return Get<uint64_t>(address); }
   std::string Text(uint64_t address, size_t most);  // Up to its terminator.
 
   // Calls `visit(word, index)` for the words that are not zero. `stride` is in bytes.
