@@ -1,5 +1,6 @@
 // The allocation and mapping functions at their edges, and the state that they must leave alone.
 #include <cfenv>
+#include <span>
 
 #include "tests/hosts/host.h"
 
@@ -68,7 +69,9 @@ HOST(mappings_cut_and_moved) {
 }
 
 HOST(many_blocks_and_mappings) {
-  static std::array<void*, 10'000> blocks;
+  static std::array<void*, 10'000> room;
+  // Each block makes a page resident, and hundreds of MiB in seconds would rightly be warned of.
+  const std::span blocks(room.data(), room.size() * 4 * kKiB / Page());
   for (size_t i = 0; i < blocks.size(); ++i) blocks[i] = MapPages(Page(), i % 2 == 0 ? PROT_NONE : PROT_READ);
   for (void*& block : blocks) MUST(munmap(block, Page()) == 0 && (block = malloc(100 * kKiB)) != nullptr);
   for (size_t i = 0; i < blocks.size(); ++i) free(blocks[i * 7919 % blocks.size()]);
