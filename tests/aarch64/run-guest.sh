@@ -14,7 +14,9 @@ if [[ ${1:-} == --pages ]]; then
   pages=${2:-}
   shift 2
 fi
-(($# > 0)) || set -- $here tests/e2e/test_{hosts,fast_paths,examples}.py
+# The recordings that are committed were made on x86-64.
+(($# > 0)) || set -- -n "$(nproc)" $here tests/e2e/test_{hosts,fast_paths,examples,post_mortem}.py \
+  -k 'not test_post_mortem or committed_recording'
 
 make_disk() {
   mapfile -t packages < <(grep -hv '^#' $here/guest-packages.txt cmake/aarch64/libraries.txt)
