@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "absl/container/flat_hash_set.h"
+#include "core/base/time.h"
 #include "core/recording/ledger_fold.h"
 
 namespace memcreep {

@@ -93,7 +93,8 @@ HOST(writes_of_unreadable_memory) {
   MUST(dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO) == STDOUT_FILENO);
   char* pages = MapPages(2 * Page());
   memset(pages, 'e', Page());
-  MUST(mprotect(pages + Page(), Page(), PROT_NONE) == 0 && static_cast<size_t>(write(STDOUT_FILENO, pages, 2 * Page())) == 2 * Page());
+  MUST(mprotect(pages + Page(), Page(), PROT_NONE) == 0 &&
+       static_cast<size_t>(write(STDOUT_FILENO, pages, 2 * Page())) == 2 * Page());
   MUST(dup2(output, STDOUT_FILENO) == STDOUT_FILENO);
 }
 

@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "preload/os/modules.h"
+#include "preload/os/os.h"
 #include "preload/stacks/unwind_rule.h"
 
 namespace {
