@@ -117,7 +117,9 @@ class TrendJudge {
     if (const auto stairs = AsStairs(floors_, 1); stairs && (!growth || growth->since > stairs->since)) growth = stairs;
     if (!growth) growth = ByGenerations(survivors);
     if (!growth) growth = ByTroughs();
-    if (!growth) growth = BeforeCoda();
+    if (!growth) growth = BeforeCoda(regime_.begin);
+    // In a very even rise, a pause at the end passes for a jump.
+    if (!growth && regime_.jump) growth = BeforeCoda(*regime_.jump);
     return growth ? WithBend(*growth) : AtRest(survivors);
   }
 
@@ -218,11 +220,10 @@ class TrendJudge {
   }
 
   // Growth that lasted until the job turned to something else.
-  std::optional<Trend> BeforeCoda() const {
-    const double rest = floors_.back().x - floors_[regime_.begin].x;
-    if (rest >= standard_.coda * LengthOf(floors_) || regime_.begin < kLeastDifferences) return std::nullopt;
-    const Series before = floors_.first(regime_.begin);
-    if (before.size() <= kLeastDifferences) return std::nullopt;
+  std::optional<Trend> BeforeCoda(size_t coda) const {
+    if (floors_.back().x - floors_[coda].x >= standard_.coda * LengthOf(floors_) || coda <= kLeastDifferences)
+      return std::nullopt;
+    const Series before = floors_.first(coda);
     const std::optional<Trend> trend = AsLine(before, Fit(before), 4);
     return trend && before.back().x - trend->since >= LengthOf(floors_) / 2 ? trend : std::nullopt;
   }

@@ -85,6 +85,14 @@ TEST_CASE("a leak is not hidden by a jump, a long warm-up, a late start, or comi
   CHECK(trend.rate == Approx(5).epsilon(0.001));
 }
 
+TEST_CASE("a very even rise is growth, although it stumbled once and paused as the job ended") {
+  for (int stumble = 5; stumble < 50; ++stumble) {
+    std::vector<double> levels;
+    for (int i = 0; i < 54; ++i) levels.push_back(1548 * std::min(i, 52) - (i >= stumble ? 774 : 0));
+    CHECK(JudgeTrend(FloorsAt(levels), {.least_gain = 1536, .coda = 0.25}).grows());
+  }
+}
+
 TEST_CASE("a sawtooth is not a leak") {
   CHECK(TrendOfLevels({0, 10, 20, 30, 0, 10, 20, 30}).shape == Trend::kFlat);
   CHECK(TrendOfLevels({35, 0, 105, 70, 175, 35, 140}).shape == Trend::kFlat);
