@@ -11,15 +11,21 @@ constexpr uint64_t kShortContainer = 32;
 constexpr int kLinksOfChain = 5;
 constexpr uint64_t kDeepestName = 30;
 
+struct Births {
+  double first = INFINITY, last = -INFINITY;
+
+  void Add(const Births& more) { *this = {std::min(first, more.first), std::max(last, more.last)}; }
+  double period() const { return last - first; }
+};
+
 // The targets at a node and below it.
 struct Branch {
   std::vector<NodeIndex> children;
   std::vector<const Target*> own;
   uint64_t bytes = 0, count = 0;
   bool piles_up = false;
-  double first_birth = INFINITY, last_birth = -INFINITY;
-
-  double period() const { return last_birth - first_birth; }
+  Births births;
+  absl::flat_hash_map<uint64_t, Births> sites;
 };
 
 class Descent {
@@ -44,8 +50,8 @@ class Descent {
       Branch& branch = branches_[index];
       branch.bytes += target.weight;
       branch.piles_up = branch.piles_up || target.piles_up;
-      branch.first_birth = std::min(branch.first_birth, target.birth);
-      branch.last_birth = std::max(branch.last_birth, target.birth);
+      branch.births.Add({target.birth, target.birth});
+      branch.sites[target.site].Add({target.birth, target.birth});
       const bool is_new = branch.count++ == 0;
       if (walk_[index].parent == index) return;
       if (is_new) branches_[walk_[index].parent].children.push_back(index);
@@ -71,9 +77,17 @@ class Descent {
   }
 
   // The items of a container that grows were born one after another. One that is a container in its own right has
-  // targets from all through the same period.
+  // targets from all through the same period. It is enough that this holds for the lines that add to it again and
+  // again, since others may have built the container long before.
   static bool Collects(const Branch& item, const Branch& container) {
-    return item.count >= 3 && item.period() > 0.6 * container.period();
+    Births own, all;
+    for (const auto& [site, births] : item.sites) {
+      if (births.period() == 0) continue;
+      own.Add(births);
+      all.Add(container.sites.at(site));
+    }
+    return item.count >= 3 &&
+           (item.births.period() > 0.6 * container.births.period() || own.period() > 0.6 * all.period());
   }
 
   bool Enters(NodeIndex parent, NodeIndex child, size_t collectors) const {

@@ -86,6 +86,12 @@ def test_one_line_with_two_holders():
     assert sum(holder["share"] for holder in finding["held_by"]) == pytest.approx(1)
 
 
+def test_an_item_that_collects_in_a_container_that_took_long_to_build():
+    setup = "rows = [(b'y' * N, [], time.sleep(0.1)) for _ in range(50)]"
+    _, (finding,) = record_until_named(leaking("rows[-1][1].append(b'x' * 4 * N)  # grows", setup=setup))
+    assert paths(finding) == ["job.py main(): rows[49][1]"]
+
+
 def test_a_pool_that_runs_ahead_of_its_consumer():
     before = "def decode(index):\n    time.sleep(0.02)\n    return b'x' * 2 * N"
     setup = "pool = multiprocessing.Pool(1)\nresults = pool.imap(decode, range(1000))"
