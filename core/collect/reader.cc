@@ -154,10 +154,12 @@ std::optional<WalkResult> TreeReader::WalkMember(Member& member, bool& is_exitin
     member.obstacle = ObstacleOf(errno);
     return std::nullopt;
   }
-  member.status = proc::ParseStatus(text.value_or(""));
-  is_exiting = is_exiting || !member.status;
-  if (member.status && space.error() != 0) member.process.set_pages_obstacle(ObstacleOf(space.error()));
-  if (!member.status || space.areas().empty()) return std::nullopt;
+  const std::optional<proc::Status> status = proc::ParseStatus(text.value_or(""));
+  is_exiting = is_exiting || !status;
+  if (!status) return std::nullopt;  // It keeps its last figures, which are what it held when it died.
+  member.status = status;
+  if (space.error() != 0) member.process.set_pages_obstacle(ObstacleOf(space.error()));
+  if (space.areas().empty()) return std::nullopt;
 
   const Member* parent = SharesWith(member);
   const bool shares = parent != nullptr;

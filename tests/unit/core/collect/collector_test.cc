@@ -27,6 +27,20 @@ TEST_CASE_METHOD(MadeUpHost, "a process lives until the kernel says that it has 
   CHECK(std::ranges::count(host.readings, journal::Reading::DEATH, &journal::Reading::cause) == 1);
 }
 
+TEST_CASE_METHOD(MadeUpHost, "a page walk that meets a dying process does not take its figures for zero") {
+  Start(10);
+  Pass(1s);
+  kernel.processes[10].is_exiting = true;
+  Pass(2min);
+  kernel.processes[10].zombie_status = SIGKILL;
+  Pass(1s);
+  const HostRecording host = Journal();
+  CHECK(std::ranges::any_of(host.readings, &journal::Reading::approximate));
+  for (const journal::Reading& reading : host.readings) {
+    for (const journal::ProcessReading& entry : reading.processes()) CHECK(entry.anon_kib() == 100 << 10);
+  }
+}
+
 TEST_CASE_METHOD(MadeUpHost, "exec leaves one process, which has a ledger only if the new program does") {
   Start(10, {.name = "sh"});
   Pass(1s);
