@@ -144,7 +144,8 @@ class Chooser {
   // From the end of a process that mattered until its successor is at work.
   std::vector<Interval> Replacements(Interval span, Rounds rounds) const {
     const std::vector<Process>& processes = story_.roles.processes;
-    const int64_t largest = std::ranges::max(processes, {}, &Process::highest_rss).highest_rss;
+    int64_t largest = 0;
+    for (const Process& process : processes) largest = std::max(largest, process.highest_rss);
     const auto is_trainer = [&](const Process& process) {
       const Group& group = story_.roles.groups[process.group];
       return group.role == Role::kMain && (!group.is_helper || process.highest_rss >= largest / 2);
