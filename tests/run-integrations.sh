@@ -17,7 +17,7 @@ if [[ ! -x $environment/bin/pytest ]]; then
   micromamba create -y -q --no-pyc -p "$environment" -c conda-forge -f "$root/tests/integrations/environment.txt"
   "$environment/bin/python" -m pip install -q --no-compile -r "$root/tests/integrations/requirements.txt"
   # Apart, since Keras and Transformers would otherwise import it in every test.
-  "$environment/bin/python" -m pip install -q --no-compile --target "$environment/tensorflow" tensorflow-cpu
+  "$environment/bin/python" -m pip install -q --no-compile --target "$environment/apart/site-packages" tensorflow-cpu
 fi
 unset PYTHONDONTWRITEBYTECODE
 exec "$environment/bin/python" -m pytest "$root/tests/integrations" "$root/tests/e2e/test_pytest_plugin.py" "$@"

@@ -37,7 +37,7 @@ LEAKS = {
         "compiled again and again",
     ),
     "tensorflow": (
-        "sys.path.insert(0, sys.prefix + '/tensorflow')\nimport tensorflow as tf",
+        "sys.path.insert(0, sys.prefix + '/apart/site-packages')\nimport tensorflow as tf",
         "forward = tf.function(lambda x: functools.reduce(tf.add, [x * n for n in range(40)]), autograph=False)",
         "forward(tf.ones(step + 1))  # grows",
         "",
