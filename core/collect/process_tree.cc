@@ -189,7 +189,8 @@ void ProcessTree::ReadHold(const std::string& name, ProcessTable& table) {
 }
 
 void ProcessTree::Attach(std::string name, std::unique_ptr<MappedLedger> mapped, ProcessTable& table) {
-  const ledger::Header& header = mapped->view().header();
+  const ledger::View view = mapped->view();
+  const ledger::Header& header = view.header();
   const std::optional<ProcessNames> names = table.OfLedger(header, name);
   Member* member = names ? WithEntry(names->entry) : nullptr;
   if (member == nullptr) member = WithOwnPid(names ? names->pid_namespace : header.pid_namespace, header.pid);

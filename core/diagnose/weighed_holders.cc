@@ -5,7 +5,7 @@
 namespace memcreep {
 namespace {
 
-constexpr double kLeastShare = 0.1;
+constexpr double kLeastShareOfRise = 0.1;
 // Of what all such containers gained, for one to be named although it does not weigh enough.
 constexpr double kLeastShareOfWrappers = 0.6;
 
@@ -40,7 +40,7 @@ std::vector<Holder> NamedBy(const HeapLook& look) {
   // A weight leaves out the allocator's overhead, and a process's rise includes whatever happened to be there.
   const double whole = gained >= look.weighing->risen_bytes / 2 ? gained : look.weighing->risen_bytes;
   const auto wrapper = std::ranges::find_if(holders, &Holder::wraps_native);
-  if (!holders.empty() && holders[0].share < kLeastShare * whole) {
+  if (!holders.empty() && holders[0].share < kLeastShareOfRise * whole) {
     if (wrapper == holders.end() || wrapper->share < kLeastShareOfWrappers * wrapped || look.weighing->is_of_copies)
       return {};
     wrapper->is_certain = false;
@@ -48,7 +48,7 @@ std::vector<Holder> NamedBy(const HeapLook& look) {
     return {*wrapper};
   }
   for (Holder& holder : holders) holder.share /= std::max(whole, 1.0);
-  std::erase_if(holders, [](const Holder& holder) { return holder.share < kLeastShare; });
+  std::erase_if(holders, [](const Holder& holder) { return holder.share < kLeastShareOfRise; });
   return holders;
 }
 

@@ -7,9 +7,7 @@ namespace {
 
 constexpr size_t kMostAttributes = 32;  // An object with targets under more is itself used as a container.
 constexpr size_t kMostParts = 16;       // Likewise, for items that each collect.
-constexpr uint64_t kShortContainer = 32;
 constexpr int kLinksOfChain = 5;
-constexpr uint64_t kDeepestName = 30;
 
 struct Births {
   double first = INFINITY, last = -INFINITY;

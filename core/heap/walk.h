@@ -19,6 +19,9 @@ struct Root {
   bool is_own = false, is_guess = false;
 };
 
+constexpr uint64_t kShortContainer = 32;  // An item of a container that is no longer may be named.
+constexpr uint64_t kDeepestName = 30;     // In links from its root.
+
 // A parent's index is below its child's. A root is its own parent.
 struct Node {
   // Anything deeper hangs beside its parent, so that no chain is long to climb.

@@ -10,7 +10,6 @@ namespace {
 constexpr size_t kMostWeights = 3000;  // Of the user's nodes, and as many of the libraries'.
 constexpr float kLeastWeight = 512, kHeaviestTypicalItem = 1 << 20;
 constexpr double kLeastGain = 512;
-constexpr uint64_t kShortContainer = 32, kDeepestName = 30;
 
 }  // namespace
 

@@ -81,14 +81,14 @@ void Free(void* context, void* block) {
 }
 
 // A free-threaded build has a mimalloc heap for each domain, which serves every size.
-template <Allocator& kNext>
+template <Allocator* kNext>
 struct Mimalloc {
   static ledger::Kind KindOf(size_t size) {
     return size <= kLargestSmall ? ledger::Kind::kPython : ledger::Kind::kHeap;
   }
 
   static void* Allocate(void* context, size_t size) {
-    return (&kNext == &pymalloc ? python_malloc.next : kNext.malloc)(context, size);
+    return (kNext == &pymalloc ? python_malloc.next : kNext->malloc)(context, size);
   }
 
   static void* Malloc(void* context, size_t size) {
@@ -98,22 +98,22 @@ struct Mimalloc {
   }
 
   static void* Calloc(void* context, size_t count, size_t size) {
-    return CountOnce(count * size, KindOf(count * size), [&] { return kNext.calloc(context, count, size); });
+    return CountOnce(count * size, KindOf(count * size), [&] { return kNext->calloc(context, count, size); });
   }
 
   static void* Realloc(void* context, void* block, size_t size) {
     const std::optional<ledger::Sample> sample = MayBeSampled(block) ? ForgetBlock(block) : std::nullopt;
-    void* moved = CountOnce(size, KindOf(size), [&] { return kNext.realloc(context, block, size); });
+    void* moved = CountOnce(size, KindOf(size), [&] { return kNext->realloc(context, block, size); });
     if (sample && moved == nullptr) RestoreBlock(block, *sample);
     return moved;
   }
 
   static void Free(void* context, void* block) {
     if (MayBeSampled(block)) ForgetBlock(block);
-    kNext.free(context, block);
+    kNext->free(context, block);
   }
 
-  static Allocator Wrapped() { return {kNext.context, Malloc, Calloc, Realloc, Free}; }
+  static Allocator Wrapped() { return {kNext->context, Malloc, Calloc, Realloc, Free}; }
 };
 
 void* AllocateArena(void* context, size_t size) {
@@ -147,8 +147,8 @@ void WrapPythonAllocators() {
   python_malloc.after_alert = MallocAfterAlert;
   Allocator objects{pymalloc.context, Malloc, Calloc, Realloc, Free}, mem = objects;
   if (KnownPythonLayout().is_free_threaded()) {
-    objects = Mimalloc<pymalloc>::Wrapped();
-    mem = Mimalloc<of_mem_domain>::Wrapped();
+    objects = Mimalloc<&pymalloc>::Wrapped();
+    mem = Mimalloc<&of_mem_domain>::Wrapped();
     mimalloc_home = PythonModule();
   } else if (of_mem_domain.malloc != pymalloc.malloc) {
     return;
@@ -168,7 +168,7 @@ bool PythonAllocatorsWereReplaced() {
   if (get_allocator == nullptr || ever_sampled.load(std::memory_order_relaxed)) return false;
   Allocator current{};
   get_allocator(kObjectDomain, &current);
-  return current.malloc != Malloc && current.malloc != Mimalloc<pymalloc>::Malloc;
+  return current.malloc != Malloc && current.malloc != Mimalloc<&pymalloc>::Malloc;
 }
 
 }  // namespace memcreep::shim

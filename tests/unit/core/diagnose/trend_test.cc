@@ -87,8 +87,8 @@ TEST_CASE("a leak is not hidden by a jump, a long warm-up, a late start, or comi
 
 TEST_CASE("a very even rise is growth, although it stumbled once and paused as the job ended") {
   for (int stumble = 5; stumble < 50; ++stumble) {
-    std::vector<double> levels;
-    for (int i = 0; i < 54; ++i) levels.push_back(1548 * std::min(i, 52) - (i >= stumble ? 774 : 0));
+    std::vector<double> levels(54);
+    for (int i = 0; i < 54; ++i) levels[i] = 1548 * std::min(i, 52) - (i >= stumble ? 774 : 0);
     CHECK(JudgeTrend(FloorsAt(levels), {.least_gain = 1536, .coda = 0.25}).grows());
   }
 }

@@ -23,12 +23,12 @@ int _PyCode_CheckLineNumber(int /*offset*/, void* /*cursor*/) { return 0; }  // 
 void _PyEval_EvalFrameDefault() {}
 
 // The main thread may get its turn just here, free this thread's state, and use the block for something else.
-void* PyGILState_GetThisThreadState() {
+uintptr_t PyGILState_GetThisThreadState() {
   if (finalizes_amid_the_sample) {
     is_finalizing = 1;
     thread_state.fill(0xdddddddddddddddd);
   }
-  return thread_state.data();
+  return reinterpret_cast<uintptr_t>(thread_state.data());
 }
 }
 
