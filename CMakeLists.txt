@@ -16,7 +16,7 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 # Most of the compiler's time goes on the libraries' headers, so joining sources makes a full build three times faster.
 option(CMAKE_UNITY_BUILD "Compile several sources at a time" ON)
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 12 CACHE STRING "How many")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 24 CACHE STRING "How many")
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -16,6 +16,8 @@ add_executable(unit_tests ${unit_tests})
 target_compile_options(unit_tests PRIVATE -O0)
 target_compile_definitions(unit_tests PRIVATE MEMCREEP_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 target_link_libraries(unit_tests PRIVATE memcreep_test_main memcreep_tools)
+# Catch2's header takes longer than any test's source, so these are joined in every build.
+set_target_properties(shim_tests unit_tests PROPERTIES UNITY_BUILD ON)
 
 # Each directory that has a CMakeLists.txt builds its own programs.
 file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt)
