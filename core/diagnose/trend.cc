@@ -11,6 +11,7 @@ namespace {
 constexpr double kOddsOfGrowth = 20;
 // Survivors can only rise, so they must be this much more regular than floors.
 constexpr double kOddsAgainstSurvivors = 50;
+constexpr size_t kLeastDifferencesForSigns = 12;
 // Changes under this share of the least gain are not told apart.
 constexpr double kResolution = 1.0 / 64;
 
@@ -120,6 +121,8 @@ class TrendJudge {
     if (!growth) growth = BeforeCoda(regime_.begin);
     // In a very even rise, a pause at the end passes for a jump.
     if (!growth && regime_.jump) growth = BeforeCoda(*regime_.jump);
+    if (!growth) growth = BySigns(0);
+    if (!growth) growth = BySigns(floors_.size() / 2);
     return growth ? WithBend(*growth) : AtRest(survivors);
   }
 
@@ -217,6 +220,26 @@ class TrendJudge {
     const Series whole =
         Series(troughs).subspan(troughs.size() > kLeastDifferences && troughs[0].x == floors_[0].x ? 1 : 0);
     return AsLine(whole, Fit(whole), 4);
+  }
+
+  // Where most differences are alike, a few smaller ones at the end pass for a noisy level. Their signs still tell.
+  std::optional<Trend> BySigns(size_t begin) const {
+    const Series series = floors_.subspan(begin);
+    if (series.size() <= kLeastDifferencesForSigns) return std::nullopt;
+    const auto slope_of = [](Series part) { return (part.back().y - part.front().y) / LengthOf(part); };
+    const double rate = slope_of(series);
+    const auto count = static_cast<double>(series.size() - 1);
+    double stalls = 0;
+    double squares = 0;
+    for (size_t i = 1; i < series.size(); ++i) {
+      const double slope = slope_of(series.subspan(i - 1, 2));
+      stalls += slope < rate / 3 ? 1 : 0;
+      squares += std::pow(slope - rate, 2);
+    }
+    if (rate <= 0 || stalls > count / 8 || slope_of(series.last(3)) < rate / 3) return std::nullopt;
+    const double error = 2.2 * std::sqrt(squares / (count - 1) / count);
+    const double odds = std::exp2(count) / std::pow(count, stalls) * std::tgamma(stalls + 1);
+    return AsLine(floors_, {rate, rate - error, rate + error, odds, begin}, 4);
   }
 
   // Growth that lasted until the job turned to something else.

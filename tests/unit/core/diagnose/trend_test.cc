@@ -93,6 +93,35 @@ TEST_CASE("a very even rise is growth, although it stumbled once and paused as t
   }
 }
 
+TEST_CASE("a very even rise is growth, although its last points came more slowly") {
+  for (const double slower : {0.9, 0.75, 0.5, 0.25}) {
+    for (int slow_points = 1; slow_points <= 3; ++slow_points) {
+      std::vector<double> levels(50);
+      for (int i = 1; i < 50; ++i)
+        levels[i] = levels[i - 1] + 1548 * (i >= 50 - slow_points ? slower : i % 13 == 4 ? 0.5 : 1);
+      CAPTURE(slower, slow_points);
+      CHECK(JudgeTrend(FloorsAt(levels), {.least_gain = 3072, .coda = 0.1}).grows());
+    }
+  }
+}
+
+TEST_CASE("a leak of equal blocks is growth, however the readings fall between them", "[simulation]") {
+  std::mt19937 random(5);
+  std::uniform_real_distribution<double> share;
+  int missed = 0;
+  for (int run = 0; run < 300; ++run) {
+    std::vector<Point> floors(25 + run % 40);
+    double now = 0, next_block = 0, held = 0;
+    for (Point& floor : floors) {
+      now += 0.1 + 0.01 * share(random);
+      for (; next_block < now; held += 774) next_block += share(random) < 0.03 ? 0.09 : 0.052;
+      floor = {now, held};
+    }
+    missed += JudgeTrend(floors, {.least_gain = 3072}).grows() ? 0 : 1;
+  }
+  CHECK(missed == 0);
+}
+
 TEST_CASE("a sawtooth is not a leak") {
   CHECK(TrendOfLevels({0, 10, 20, 30, 0, 10, 20, 30}).shape == Trend::kFlat);
   CHECK(TrendOfLevels({35, 0, 105, 70, 175, 35, 140}).shape == Trend::kFlat);
