@@ -9,7 +9,7 @@ from torch import nn
 
 options = fashion.options(__doc__)
 torch.set_num_threads(1 if options.fixed else 8 * len(os.sched_getaffinity(0)))
-images, labels = fashion.load(256)
+images, labels = fashion.load(32)
 layers = nn.Unflatten(1, (1, 28, 28)), nn.Conv2d(1, 16, 3), nn.ReLU(), nn.Conv2d(16, 10, 3), nn.AdaptiveAvgPool2d(1)
 learner = fashion.Learner(nn.Sequential(*layers, nn.Flatten()))
 
