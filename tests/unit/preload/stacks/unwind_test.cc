@@ -4,6 +4,7 @@
 
 #include <catch2/catch.hpp>
 #include <csignal>
+#include <mutex>
 
 #include "preload/os/modules.h"
 #include "preload/os/os.h"
@@ -77,11 +78,19 @@ void ThroughSignal() {
   std::signal(SIGUSR1, before);
 }
 
+// Once, as in a job: what it makes is never freed.
+void Prepare() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    shim::PrepareModules();
+    shim::PrepareUnwindRules(0);
+  });
+}
+
 }  // namespace
 
 TEST_CASE("steps give the frames that the compiler's own unwinder does") {
-  shim::PrepareModules();
-  shim::PrepareUnwindRules(0);
+  Prepare();
   const size_t extra = GENERATE(40, 5000);
   WithCleanup(extra, GENERATE(&WalkBothWays, &ThroughLibc, &ThroughSignal));
   CHECK(walks.theirs.size() > 6);
@@ -89,8 +98,7 @@ TEST_CASE("steps give the frames that the compiler's own unwinder does") {
 }
 
 TEST_CASE("an address that no table describes ends the stack") {
-  shim::PrepareModules();
-  shim::PrepareUnwindRules(0);
+  Prepare();
   for (const uintptr_t address : {uintptr_t{0x2003}, reinterpret_cast<uintptr_t>(&walks)})
     CHECK(shim::LearnUnwindRule(address).base == shim::UnwindRule::kOutermost);
 }
