@@ -129,12 +129,12 @@ void Types::LearnFromBase(uint64_t base, Type& type) {
                                                           "itertools.", "operator.", "re.", "types.", "typing."},
                                                [&](const char* module) { return name.starts_with(module); });
   type.has_native_base = type.has_native_base || (!shape && !is_standard && name.find('.') != std::string::npos);
-  if (!shape || (shape == Shape::kRing && layout_.minor < 13)) return;
+  if (!shape || (*shape == Shape::kRing && layout_.minor < 13)) return;
   type.shape = *shape;
-  const bool is_decoded_by_word = shape == Shape::kTensor || shape == Shape::kBuiltin || shape == Shape::kOpaque;
+  const bool is_decoded_by_word = *shape == Shape::kTensor || *shape == Shape::kBuiltin || *shape == Shape::kOpaque;
   if (!is_decoded_by_word) type.first_field = Field(base, at::kBasicSize);
   // The first two are its neighbours, which it does not own.
-  if (shape == Shape::kOpaque) type.first_field = at::kBody + layout_.longer_header + 2 * kWord;
+  if (*shape == Shape::kOpaque) type.first_field = at::kBody + layout_.longer_header + 2 * kWord;
 }
 
 }  // namespace memcreep::heap
