@@ -1,13 +1,8 @@
 find_package(Catch2 2 REQUIRED)
 
-# Sanitizers are a separate build. Under TSan only the lock-free structures are tested.
-add_library(memcreep_test_main OBJECT unit/main.cc)
-target_compile_options(memcreep_test_main PRIVATE -O0 -fno-sanitize=all)
-target_link_libraries(memcreep_test_main PUBLIC Catch2::Catch2)
-
 file(GLOB_RECURSE shim_tests CONFIGURE_DEPENDS unit/preload/*.cc)
 add_executable(shim_tests ${shim_tests})
-target_link_libraries(shim_tests PRIVATE memcreep_test_main preload_engine)
+target_link_libraries(shim_tests PRIVATE Catch2::Catch2WithMain preload_engine)
 # It plays an interpreter, which the shim looks up by name.
 set_target_properties(shim_tests PROPERTIES ENABLE_EXPORTS ON)
 
@@ -15,9 +10,13 @@ file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS unit/core/*.cc unit/tools/*.cc)
 add_executable(unit_tests ${unit_tests})
 target_compile_options(unit_tests PRIVATE -O0)
 target_compile_definitions(unit_tests PRIVATE MEMCREEP_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
-target_link_libraries(unit_tests PRIVATE memcreep_test_main memcreep_tools)
+target_link_libraries(unit_tests PRIVATE Catch2::Catch2WithMain memcreep_tools)
 # Catch2's header takes longer than any test's source, so these are joined in every build.
 set_target_properties(shim_tests unit_tests PROPERTIES UNITY_BUILD ON)
+
+if(NOT CMAKE_UNITY_BUILD AND CMAKE_BUILD_TYPE STREQUAL "None" AND NOT MEMCREEP_QUICK)
+  include(${PROJECT_SOURCE_DIR}/cmake/precompiled_headers.cmake)
+endif()
 
 # Each directory that has a CMakeLists.txt builds its own programs.
 file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt)

@@ -2,7 +2,10 @@
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
 set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
-set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
+set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++ CACHE STRING "Or clang++")
+# Only clang reads these.
+set(CMAKE_CXX_COMPILER_TARGET aarch64-linux-gnu)
+set(CMAKE_CXX_COMPILER_EXTERNAL_TOOLCHAIN /usr)
 # As Ubuntu and Fedora build everything: return addresses are signed.
 set(CMAKE_CXX_FLAGS_INIT "-mbranch-protection=standard -Wno-psabi")
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Runs the end-to-end tests with the command, and so the collector, under ASan and UBSan. Arguments go to pytest.
+# Usage: run-e2e.sh [--quick] [PYTEST-ARGUMENT...]
+# Runs the end-to-end tests with the command, and so the collector, under ASan and UBSan.
 # The shim and the test programs are the ordinary ones, which tests/run.sh has built.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -21,6 +22,12 @@ left_out=(
   --ignore tests/e2e/test_install.py --ignore tests/e2e/test_layers.py --ignore tests/e2e/test_fast_paths.py
   --deselect e2e/test_containers.py::test_the_quickstart_in_a_container
 )
+if [[ ${1:-} == --quick ]]; then
+  shift
+  # Their time is mostly PyTorch's, the browser's or the shim's. The others take the collector through the same code.
+  left_out+=(--ignore=tests/e2e/test_{examples,same_results,html,verdict,epochs,units,hosts,sampling,pytest_plugin}.py
+    -k 'not (torchrun or whoever_writes or tensors or a_loss_that or 1000-1024 or filled_their_table)')
+fi
 status=0
 MEMCREEP_BUILD=$mixed setarch -R /usr/bin/python3 -m pytest -q -n 2 tests/e2e "${left_out[@]}" "$@" || status=$?
 

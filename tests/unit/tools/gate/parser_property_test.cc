@@ -99,7 +99,7 @@ TEST_CASE("the fuzzer's first journal is a whole recording, and stays readable a
   CHECK(analyze(INT64_MIN).seconds == analyze(0).seconds);
 }
 
-TEST_CASE("damaged journals, ledgers and baselines are survived") {
+TEST_CASE("damaged journals, ledgers and baselines are survived", "[simulation]") {
   const std::string journal = FixtureJournal();
   const std::string baseline = ReadFile(kFixtureReport).value();
   std::mt19937 random(1);
