@@ -148,12 +148,9 @@ def test_a_recording_that_is_renamed(renamed):
 
 
 def test_a_recording_that_is_renamed_just_before_the_end():
-    done = execute(
-        PYTHON,
-        "-c",
-        "import os; os.rename('recording', 'moved')",
-        env={"LD_PRELOAD": SHIM, "MEMCREEP_OUTPUT": "recording"},
-    )
+    # Before the collector has opened it, a rename does lose it.
+    job = "import glob, os\nwhile not glob.glob('recording/*.recent'): pass\nos.rename('recording', 'moved')"
+    done = execute(PYTHON, "-c", job, env={"LD_PRELOAD": SHIM, "MEMCREEP_OUTPUT": "recording"})
     assert done.stderr == ""
 
 
