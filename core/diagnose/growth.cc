@@ -140,6 +140,10 @@ class GrowthDoctor {
         gain(*suspect) >= evidence_.least_gain()) {
       diagnosis.suspect = LeakAt(*suspect, evidence_);
       diagnosis.suspect->is_growing = false;
+      // It cannot be both the suspect and "not a leak".
+      std::erase_if(diagnosis.findings, [&](const Finding& finding) {
+        return finding.cause == Cause::kPlateau && finding.site == diagnosis.suspect->site;
+      });
     }
     // An interval narrows with the square root of the length, until it is clear of zero or of harm.
     const double clear = std::max(trend.rate, evidence_.harmless_gain() / evidence_.length());

@@ -209,6 +209,18 @@ TEST_CASE("growth that is neither shown nor bounded is inconclusive, with a susp
   CHECK(diagnosis.growth.upper_bytes_per_second > 16.0 * kMiB);
 }
 
+TEST_CASE("the suspect of an inconclusive run is not also called a plateau") {
+  const std::vector<double> heap = {8, 16, 24, 32, 40, 48, 64, 64};
+  const std::vector<double> slack = {10, 19, 12, 26, 15, 21, 39, 33};
+  const auto at = [](const std::vector<double>& levels) {
+    return [&levels](double epoch) { return levels.at(static_cast<size_t>(epoch) - 1); };
+  };
+  const Diagnosis diagnosis = Floors().With(Account::kHeap, at(heap)).With(Account::kAllocatorSlack, at(slack)).Judge();
+  CHECK(diagnosis.verdict == Verdict::kInconclusive);
+  CHECK(diagnosis.suspect.value().site == 1U);
+  CHECK(std::ranges::count(diagnosis.findings, Cause::kPlateau, &Finding::cause) == 0);
+}
+
 TEST_CASE("an excused leak takes with it the slack that it could pin, and no more") {
   const auto judge = [](double slack) {
     return Floors().With(Account::kHeap, Rising(2)).With(Account::kAllocatorSlack, Rising(slack)).Judge({{0, 0}});
