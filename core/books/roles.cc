@@ -1,6 +1,7 @@
 #include "core/books/roles.h"
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/match.h"
 #include "core/ledger/text.h"
 
 namespace memcreep {
@@ -11,6 +12,12 @@ using Processes = std::vector<const journal::Process*>;
 uint64_t SizeOf(const ProcessSizes& sizes, const journal::Process& process) {
   const auto found = sizes.find(process.id());
   return found != sizes.end() ? found->second : 0;
+}
+
+// Started afresh by multiprocessing, or by joblib's loky.
+bool IsSpawnedWorker(const journal::Process& process) {
+  return absl::StrContains(process.command(), "--multiprocessing-fork") ||
+         absl::StrContains(process.command(), "popen_loky_posix");
 }
 
 // Under srun, torchrun itself has a rank, but it is not that rank's trainer.
@@ -44,12 +51,16 @@ absl::flat_hash_set<uint64_t> MainCandidates(const Processes& processes, const a
       candidates.insert(process->id());
   }
   if (candidates.empty() && !boundaries.is_relayed) {
-    uint64_t largest = 0;
-    for (const journal::Process* process : processes) largest = std::max(largest, SizeOf(sizes, *process));
     // Only a trainer names epochs, but a worker or a small helper may count anything else.
     const bool are_epochs = boundaries.unit == "epoch" || boundaries.is_given_word;
     absl::flat_hash_set<uint64_t> counting;
     for (const Boundary& boundary : boundaries.list) counting.insert(boundary.process);
+    uint64_t largest = 0;
+    for (const journal::Process* process : processes) {
+      // A worker that leaks soon outgrows the process that gives it work.
+      if (!counting.contains(process->parent()) || !IsSpawnedWorker(*process))
+        largest = std::max(largest, SizeOf(sizes, *process));
+    }
     for (const journal::Process* process : processes) {
       if (counting.contains(process->id()) &&
           (are_epochs || (!process->forked() && SizeOf(sizes, *process) >= largest / 4)))

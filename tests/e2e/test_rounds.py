@@ -245,3 +245,26 @@ def test_a_phase_at_every_step_loses_nothing():
     ]
     assert not re.search("came so fast|table", notices(result))
     assert sum(file.stat().st_size for file in Path("recording").iterdir()) < 200_000
+
+
+def test_a_spawned_worker_that_outgrows_the_process_that_counts_is_still_a_worker():
+    job = script(
+        """
+        import multiprocessing, time
+
+        def serve(requests, kept=[]):
+            for _ in iter(requests.get, None):
+                kept.append(b"x" * (8 << 20))
+
+        if __name__ == "__main__":
+            context = multiprocessing.get_context("spawn")
+            requests = context.SimpleQueue()
+            context.Process(target=serve, args=(requests,), daemon=True).start()
+            for step in range(30):
+                print("step", step)
+                requests.put(step)
+                time.sleep(0.1)
+        """
+    )
+    result = record(PYTHON, job)
+    assert (result["findings"][0]["role"], result["ending"]["process"]) == ("workers", None)
