@@ -108,4 +108,12 @@ void FoldLeftoverLedger(const ledger::View& view, bool live, HostRecording& host
   recording.Add(host, record);
 }
 
+void EndWithoutLedger(const absl::flat_hash_set<uint64_t>& left, HostRecording& host) {
+  if (host.readings.empty()) return;
+  for (auto& [id, process] : host.processes) {
+    if (process.ledger() != 0 && process.ended_ns() == 0 && !left.contains(process.ledger()))
+      process.set_ended_ns(std::max(host.readings.back().time_ns(), process.started_ns()));
+  }
+}
+
 }  // namespace memcreep

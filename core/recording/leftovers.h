@@ -1,6 +1,7 @@
 // Folds in a ledger that no collector has: that of a running process, or one left behind when the collector died.
 #pragma once
 
+#include "absl/container/flat_hash_set.h"
 #include "core/ledger/view.h"
 #include "core/recording/recording.h"
 
@@ -8,5 +9,9 @@ namespace memcreep {
 
 // `host` must be sorted, and needs sorting again afterwards.
 void FoldLeftoverLedger(const ledger::View& view, bool live, HostRecording& host, Recording& recording);
+
+// With no collector, a process that has nothing to tell removes its ledger as it exits. So those whose ledgers are not
+// among the `left` ones are ended at the last reading.
+void EndWithoutLedger(const absl::flat_hash_set<uint64_t>& left, HostRecording& host);
 
 }  // namespace memcreep

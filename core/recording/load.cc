@@ -162,11 +162,22 @@ std::vector<LedgerFile> ListLedgers(const fs::path& directory) {
 void LoadLedgers(const LedgersPlace& place, Recording& recording) {
   // A job that is just starting, or is statically linked, has no ledger, but its collector holds this lock.
   const auto known = recording.hosts.find(place.host_key);
-  if (known != recording.hosts.end() && known->second.finished_ns == 0 && ledger::IsLocked(place.path.c_str())) {
-    known->second.running = true;
-  }
+  const bool has_collector = ledger::IsLocked(place.path.c_str());
+  if (known != recording.hosts.end() && known->second.finished_ns == 0 && has_collector) known->second.running = true;
+  std::vector<LedgerFile> files = ListLedgers(place.path);
+  // When a worker exited is not known. It goes first, so that it is not carried through its parent's later rounds.
+  absl::flat_hash_set<uint64_t> left;
+  std::ranges::stable_partition(files, [&](const LedgerFile& file) {
+    const auto mapped = MappedLedger::Open(place.path / file.name, false);
+    if (!mapped) return false;
+    const ledger::Header& header = mapped->view().header();
+    left.insert(header.nonce);
+    return header.forked != 0 && (header.exit_status & ledger::kExited) != 0;
+  });
+  if (known != recording.hosts.end() && !has_collector && !left.empty()) EndWithoutLedger(left, known->second);
+
   ProcessTable table(RealKernel());
-  for (const LedgerFile& file : ListLedgers(place.path)) {
+  for (const LedgerFile& file : files) {
     const auto mapped = MappedLedger::Open(place.path / file.name, false);
     if (!mapped) continue;
     HostRecording& host = recording.hosts[place.host_key];

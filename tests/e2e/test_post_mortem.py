@@ -35,6 +35,18 @@ def test_no_closed_epoch_is_lost_in_a_kill(seed):
     seeded_kill(seed)
 
 
+def test_workers_that_exit_after_the_collector_has_died_are_in_no_later_floor():
+    with Job(workers=3, buffer=0, epoch_ms=1500, bare=True) as job:
+        job.await_peak(lambda peak: peak["accounts"]["heap"] > 6 * MIB)
+        job.kill("collector")
+        job.reach(job.begun() + 1)
+    closed = [epoch for epoch in report("recording")["epochs"] if epoch["floor"]]
+    assert closed
+    assert [round(epoch["floor"]["accounts"]["heap"] / MIB) for epoch in closed] == pytest.approx(
+        [epoch["number"] for epoch in closed], abs=1
+    )
+
+
 @pytest.mark.parametrize("victims", [["main"], ["run", "collector", "symbol helper", "main"]])
 def test_a_killed_job_tells_what_held_its_memory(victims):
     with Job(leak=4, buffer=0, workers=0, epoch_ms=60) as job:
