@@ -18,14 +18,17 @@ struct PlainStack {
   static uintptr_t Read(uintptr_t address) { return shim::os::Load<uintptr_t>(address); }
 };
 
+constexpr size_t kMostFrames = 100;
+
 struct Walks {
   std::vector<uintptr_t> ours, theirs;
 };
 Walks walks;
 
 [[gnu::noinline]] void WalkBothWays() {
-  std::array<void*, 100> frames{};
-  walks = {};
+  std::array<void*, kMostFrames> frames{};
+  walks.ours.clear();
+  walks.theirs.clear();
   // The first is in this function, and a sanitizer adds one of its own.
   const std::span all(frames.data(), backtrace(frames.data(), frames.size()));
   for (void* address : std::span(std::ranges::find(all, __builtin_return_address(0)), all.end()))
@@ -84,6 +87,9 @@ void Prepare() {
   std::call_once(once, [] {
     shim::PrepareModules();
     shim::PrepareUnwindRules(0);
+    // A signal handler fills them.
+    walks.ours.reserve(kMostFrames);
+    walks.theirs.reserve(kMostFrames);
   });
 }
 
