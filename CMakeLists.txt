@@ -28,6 +28,11 @@ if(MEMCREEP_SANITIZE)
   add_compile_options(-fsanitize=${MEMCREEP_SANITIZE} -fno-sanitize-recover=all -g1 -O1
     $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan> $<$<CXX_COMPILER_ID:Clang>:-fsized-deallocation>)
   add_link_options(-fsanitize=${MEMCREEP_SANITIZE})
+  if(MEMCREEP_QUICK AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+    # These are a third of the compiler's time, and ASan finds most of what they would.
+    add_compile_options(-fno-sanitize=null,alignment,vptr,function,pointer-overflow,object-size,nonnull-attribute
+      -fno-sanitize-coverage=trace-cmp,indirect-calls,stack-depth)
+  endif()
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
 # The collector starts with an empty environment, so it must find its libraries without LD_LIBRARY_PATH.

@@ -14,10 +14,6 @@ target_link_libraries(unit_tests PRIVATE Catch2::Catch2WithMain memcreep_tools)
 # Catch2's header takes longer than any test's source, so these are joined in every build.
 set_target_properties(shim_tests unit_tests PROPERTIES UNITY_BUILD ON)
 
-if(NOT CMAKE_UNITY_BUILD AND CMAKE_BUILD_TYPE STREQUAL "None" AND NOT MEMCREEP_QUICK)
-  include(${PROJECT_SOURCE_DIR}/cmake/precompiled_headers.cmake)
-endif()
-
 # Each directory that has a CMakeLists.txt builds its own programs.
 file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(part IN LISTS parts)

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Runs the unit tests under ASan and UBSan, and those of the shim's lock-free structures under TSan too.
+# Arguments go to Catch2.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -8,4 +9,4 @@ cmake -S . -B build/sanitize-thread -DMEMCREEP_TESTS=ON -DMEMCREEP_SANITIZE=thre
 cmake --build build/sanitize-thread --parallel "$(nproc)" --target shim_tests
 
 # These runtimes predate the wider address randomisation of recent kernels.
-for tests in sanitize/tests/{shim,unit}_tests sanitize-thread/tests/shim_tests; do setarch -R "build/$tests"; done
+for tests in sanitize/tests/{shim,unit}_tests sanitize-thread/tests/shim_tests; do setarch -R "build/$tests" "$@"; done

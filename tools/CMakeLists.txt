@@ -39,7 +39,7 @@ memcreep_layer(tools/commands
 target_compile_definitions(tools_cli PRIVATE MEMCREEP_VERSION="${PROJECT_VERSION}")
 # Parsing flags is not worth the optimiser's time.
 foreach(target tools_cli tools_commands tools_completion tools_doctor)
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  target_compile_options(${target} PRIVATE -O1)
 endforeach()
 
 # What unit tests and benchmarks link.

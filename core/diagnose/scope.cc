@@ -5,9 +5,10 @@
 namespace memcreep {
 
 std::vector<const Epoch*> EvenlySpacedFloors(const Course& course) {
-  constexpr size_t kMost = 64;
+  constexpr size_t kMostFloors = 64;
   std::vector<const Epoch*> floors;
-  for (size_t i = course.epochs.size(), stride = i / kMost + 1; i > 0; i -= std::min(i, floors.empty() ? 1 : stride)) {
+  for (size_t i = course.epochs.size(), stride = i / kMostFloors + 1; i > 0;
+       i -= std::min(i, floors.empty() ? 1 : stride)) {
     const Epoch& epoch = course.epochs[i - 1];
     if (epoch.floor && (floors.empty() || epoch.position < floors.back()->position)) floors.push_back(&epoch);
   }

@@ -107,7 +107,7 @@ class Weights::Comparison {
 
   // A linked list, or each state with the one before: the same step again and again.
   bool StartsChain(NodeIndex first) {
-    constexpr int kLinksOfChain = 4;
+    constexpr int kRepeatsOfChain = 4;
     int repeats = 0;
     for (NodeIndex node = first; !children_[node].empty();) {
       node = std::ranges::max(children_[node], {}, [&](NodeIndex child) { return now_.Below(child); });
@@ -115,7 +115,7 @@ class Weights::Comparison {
                                 walk_[node].ordinal == walk_[first].ordinal;
       repeats += is_same_step ? 1 : 0;
     }
-    return repeats >= kLinksOfChain;
+    return repeats >= kRepeatsOfChain;
   }
 
   bool Enters(NodeIndex parent, NodeIndex child) {
