@@ -233,6 +233,7 @@ class TrendJudge {
     double squares = 0;
     for (size_t i = 1; i < series.size(); ++i) {
       const double slope = slope_of(series.subspan(i - 1, 2));
+      if (slope < -rate) return std::nullopt;  // A sawtooth rises nearly all the time too.
       stalls += slope < rate / 3 ? 1 : 0;
       squares += std::pow(slope - rate, 2);
     }

@@ -123,6 +123,9 @@ TEST_CASE("a leak of equal blocks is growth, however the readings fall between t
 }
 
 TEST_CASE("a sawtooth is not a leak") {
+  std::vector<double> long_teeth(48);
+  for (size_t i = 0; i < long_teeth.size(); ++i) long_teeth[i] = 20.0 * static_cast<double>(i % 12);
+  CHECK_FALSE(TrendOfLevels(long_teeth).grows());
   CHECK(TrendOfLevels({0, 10, 20, 30, 0, 10, 20, 30}).shape == Trend::kFlat);
   CHECK(TrendOfLevels({35, 0, 105, 70, 175, 35, 140}).shape == Trend::kFlat);
 }
