@@ -61,9 +61,11 @@ class Chooser {
       return std::floor((begun.position - rounds[1].position) / (rounds.back().position - rounds[1].position) *
                         (kMostLooks - 1));
     };
+    std::vector<Candidate> looks = Lowest(candidates, stretch_of);
+    if (EndsPartwayUp(looks, candidates)) looks.pop_back();
     const bool counts_epochs = story_.boundaries.unit == "epoch";
     return Finish({.part = part, .axis = counts_epochs ? WorkingSpan::kEpochs : WorkingSpan::kOtherRounds},
-                  Lowest(candidates, stretch_of), rounds);
+                  std::move(looks), rounds);
   }
 
  private:
@@ -117,6 +119,22 @@ class Chooser {
                              [&](const Candidate& a, const Candidate& b) { return b.x - a.x <= usual / 50; }),
                  lowest.end());
     return lowest;
+  }
+
+  // The last boundary has no round after it to find a low in. Where the lows come within the rounds, it stands far
+  // above them by chance, unless memory has never been so high.
+  bool EndsPartwayUp(const std::vector<Candidate>& looks, const std::vector<Candidate>& candidates) const {
+    if (looks.size() <= kLeastFloors + 1) return false;
+    const auto tally = [&](const Candidate& look) -> const Tally& { return story_.tallies[look.reading]; };
+    const Tally& last = tally(looks.back());
+    const auto within_rounds = std::ranges::count_if(
+        looks, [&](const Candidate& look) { return tally(look).cause != journal::Reading::BOUNDARY; });
+    const auto is_early_and_as_high = [&](const Candidate& other) {
+      return other.x <= looks[looks.size() / 2].x && HeightOf(tally(other)) >= HeightOf(last);
+    };
+    return 3 * within_rounds >= std::ssize(looks) &&
+           HeightOf(last) > HeightOf(tally(looks.end()[-2])) + MarginOf(last) &&
+           std::ranges::any_of(candidates, is_early_and_as_high);
   }
 
   // Teardown is a fall near the end, deeper than any before it, from which memory does not come back.

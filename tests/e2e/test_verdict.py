@@ -262,3 +262,14 @@ def test_loading_data_does_not_use_up_the_warning():
         Path("stop").touch()
         run.wait()
     assert Path("stderr").read_text().count("memcreep: warning") == 2
+
+
+def test_a_sawtooth_whose_last_boundary_is_high_by_chance_is_healthy():
+    # In each epoch the blocks rise to a top, are dropped to a low, and rise again to the boundary.
+    step = """
+        for count in (7, (0, 0, 1, 2, 0, 1, 2, 0)[epoch - 1], (2, 4, 3, 2, 3, 4, 5, 2)[epoch - 1]):
+            kept.clear()
+            kept += [b"x" * (33 * MIB) for _ in range(count)]
+            time.sleep(0.35)
+    """
+    assert record(PYTHON, training(step, epochs=8))["verdict"] == "healthy"
