@@ -23,6 +23,8 @@ bool IsFilling(const Trace& trace, const Evidence& evidence) {
   if (trace.allocated.empty() || trace.allocated.back() - trace.resident.back() < evidence.least_gain()) return false;
   const Points resident = evidence.Floors(Traces{&trace});
   const auto made = std::ranges::find_if(trace.allocated, [&](float bytes) { return bytes >= evidence.least_gain(); });
+  // Across a restart, what is resident can have been carried on below zero.
+  if (made == trace.allocated.end()) return false;
   const Point& first = resident[made - trace.allocated.begin()];
   const double gain = resident.back().y - first.y;
   const double late_gain = resident.back().y - LevelAt(resident, resident.back().x - evidence.length() / 3);

@@ -99,6 +99,11 @@ TEST_CASE("the fuzzer's first journal is a whole recording, and stays readable a
   CHECK(analyze(INT64_MIN).seconds == analyze(0).seconds);
 }
 
+// A fuzzer made it. The read past a series' end that it caused shows under AddressSanitizer.
+TEST_CASE("a block that shrinks across a restart is read within bounds") {
+  REQUIRE_NOTHROW(FuzzJournal(ReadFile(MEMCREEP_FIXTURES "/falls-across-a-restart.journal").value()));
+}
+
 TEST_CASE("damaged journals, ledgers and baselines are survived", "[simulation]") {
   const std::string journal = FixtureJournal();
   const std::string baseline = ReadFile(kFixtureReport).value();
