@@ -10,7 +10,7 @@ constexpr size_t kMostStages = 4;
 // A worker that lives for less of the span is one of many that come and go, and what it frees is freed for good.
 constexpr double kLongLife = 0.4;
 
-// However short the run, unloading a framework can take this long.
+// However short the run, unloading a framework can take this long, or on a slow machine half as long as loading it.
 constexpr double kTeardownSeconds = 3;
 
 using Rounds = std::span<const Boundary>;
@@ -141,7 +141,8 @@ class Chooser {
   void CutTeardown(std::vector<Candidate>& looks, bool by_time) const {
     if (story_.host->running || looks.size() < 3) return;
     const double last = SecondsOf(looks.back().reading);
-    const double longest = by_time ? std::min(kTeardownSeconds, (last - SecondsOf(looks[0].reading)) / 2) : 0;
+    const double unloading = std::max(kTeardownSeconds, bookends_.start_up_ends() / 2);
+    const double longest = by_time ? std::min(unloading, (last - SecondsOf(looks[0].reading)) / 2) : 0;
     const auto is_late = [&](size_t i) {
       return i + 1 + looks.size() / 8 >= looks.size() || last - SecondsOf(looks[i].reading) < longest;
     };

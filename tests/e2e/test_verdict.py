@@ -273,3 +273,25 @@ def test_a_sawtooth_whose_last_boundary_is_high_by_chance_is_healthy():
             time.sleep(0.35)
     """
     assert record(PYTHON, training(step, epochs=8))["verdict"] == "healthy"
+
+
+def test_a_teardown_may_be_slow_where_the_imports_were():
+    script(
+        "import time\nloaded = []\nfor _ in range(55):\n    loaded.append(b'x' * (2 << 20))\n    time.sleep(0.2)",
+        "slow.py",
+    )
+    job = script(
+        """
+        import time
+        import slow
+        kept = []
+        for _ in range(80):
+            kept.append(b"x" * (2 << 20))  # grows
+            time.sleep(0.1)
+        del kept
+        time.sleep(4.4)
+        """
+    )
+    result = record(PYTHON, job, env=RETURNS_BLOCKS)
+    assert_blames(result, job)
+    assert result["findings"][0]["bytes"] > 140 * MIB
