@@ -291,7 +291,10 @@ class TrendJudge {
     const double rise = level - floors_[0].y;
     if (rise < std::max(standard_.least_gain, tooth_ / 2)) return trend;
     double steepest = 0;
-    for (size_t i = 1; i < envelope.size(); ++i) steepest = std::max(steepest, envelope[i].y - envelope[i - 1].y);
+    // One of many readings may well fall in the middle of a jump.
+    const size_t reach = envelope.size() >= 24 ? 2 : 1;
+    for (size_t i = reach; i < envelope.size(); ++i)
+      steepest = std::max(steepest, envelope[i].y - envelope[i - reach].y);
     if (const auto saturated = AsSaturated(FindBend(floors_)); saturated && saturated->upper < trend.upper)
       return *saturated;
     trend.shape = steepest > 0.7 * rise ? Trend::kStep : Trend::kPlateau;

@@ -122,6 +122,13 @@ TEST_CASE("a leak of equal blocks is growth, however the readings fall between t
   CHECK(missed == 0);
 }
 
+TEST_CASE("a jump is a step although a reading caught it halfway") {
+  std::vector<double> levels(40, 100);
+  levels[28] = 140;
+  std::fill(levels.begin() + 29, levels.end(), 180);
+  CHECK(TrendOfLevels(levels).shape == Trend::kStep);
+}
+
 TEST_CASE("a sawtooth is not a leak") {
   std::vector<double> long_teeth(48);
   for (size_t i = 0; i < long_teeth.size(); ++i) long_teeth[i] = 20.0 * static_cast<double>(i % 12);
