@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "absl/strings/str_split.h"
 #include "core/ledger/text.h"
 
 namespace memcreep {
@@ -52,6 +53,15 @@ void JoinGuessedItems(std::map<size_t, double>& shares, const std::vector<Holder
   }
 }
 
+// Objects of a native type that lead from one to the next are a list of all such objects, which owns none of them.
+bool PassesThroughRegistry(const Holder& holder) {
+  const std::vector<std::string> steps = absl::StrSplit(holder.path, ".<");
+  for (size_t i = 3; i < steps.size() && !holder.is_certain; ++i) {
+    if (steps[i] == steps[i - 1] && steps[i] == steps[i - 2]) return true;
+  }
+  return false;
+}
+
 // The innermost one that is no allocator.
 std::string AllocatingModule(const Stack& stack, const Catalog& catalog) {
   for (const FrameIndex index : stack.frames) {
@@ -85,6 +95,7 @@ std::vector<Holder> HoldersOf(std::span<const StackGain> stacks, const Books& bo
   Holder native{.kind = HolderKind::kNative};
   for (const auto& [index, share] : chosen.shares) {
     Holder holder = best->holders[index];
+    if (PassesThroughRegistry(holder)) holder = {.kind = HolderKind::kNative};
     holder.share = share;
     // Which module's data leads to a block first is partly chance, unless it leads to nearly all.
     if (holder.kind == HolderKind::kNative) {
