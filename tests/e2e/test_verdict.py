@@ -267,10 +267,11 @@ def test_loading_data_does_not_use_up_the_warning():
 def test_a_sawtooth_whose_last_boundary_is_high_by_chance_is_healthy():
     # In each epoch the blocks rise to a top, are dropped to a low, and rise again to the boundary.
     step = """
-        for count in (7, (0, 0, 1, 2, 0, 1, 2, 0)[epoch - 1], (2, 4, 3, 2, 3, 4, 5, 2)[epoch - 1]):
-            kept.clear()
-            kept += [b"x" * (33 * MIB) for _ in range(count)]
-            time.sleep(0.35)
+        low, boundary = (0, 0, 1, 2, 0, 1, 2, 0)[epoch - 1], (2, 4, 3, 2, 3, 4, 5, 2)[epoch - 1]
+        for count, seconds in ((7, 0.3), (low, 0.8), (boundary, 0)):
+            del kept[count:]
+            kept += [b"x" * (33 * MIB) for _ in range(count - len(kept))]
+            time.sleep(seconds)
     """
     assert record(PYTHON, training(step, epochs=8))["verdict"] == "healthy"
 
