@@ -135,9 +135,9 @@ absl::Status LoadJournal(const fs::path& path, Bookmark& bookmark, Recording& re
 }
 
 struct LedgerFile {
-  uint64_t created_ns;
+  uint64_t created_ns, nonce;
   std::pair<uint64_t, uint32_t> pid;  // With its namespace.
-  bool forked;
+  bool forked, has_exited;
   std::string name;
   bool was_replaced = false;  // By exec: its process went on under a later ledger.
 };
@@ -149,7 +149,8 @@ std::vector<LedgerFile> ListLedgers(const fs::path& directory) {
     const auto mapped = name.ends_with(ledger::kLedgerSuffix) ? MappedLedger::Open(directory / name, false) : nullptr;
     if (!mapped) continue;
     const ledger::Header& header = mapped->view().header();
-    files.push_back({header.created_ns, {header.pid_namespace, header.pid}, header.forked != 0, name});
+    files.push_back({header.created_ns, header.nonce, {header.pid_namespace, header.pid}, header.forked != 0,
+ (header.exit_status & ledger::kExited) != 0, name});
   }
   std::ranges::sort(files, {}, &LedgerFile::created_ns);
   absl::flat_hash_map<std::pair<uint64_t, uint32_t>, LedgerFile*> latest;
@@ -166,14 +167,9 @@ void LoadLedgers(const LedgersPlace& place, Recording& recording) {
   if (known != recording.hosts.end() && known->second.finished_ns == 0 && has_collector) known->second.running = true;
   std::vector<LedgerFile> files = ListLedgers(place.path);
   // When a worker exited is not known. It goes first, so that it is not carried through its parent's later rounds.
+  std::ranges::stable_partition(files, [](const LedgerFile& file) { return file.forked && file.has_exited; });
   absl::flat_hash_set<uint64_t> left;
-  std::ranges::stable_partition(files, [&](const LedgerFile& file) {
-    const auto mapped = MappedLedger::Open(place.path / file.name, false);
-    if (!mapped) return false;
-    const ledger::Header& header = mapped->view().header();
-    left.insert(header.nonce);
-    return header.forked != 0 && (header.exit_status & ledger::kExited) != 0;
-  });
+  for (const LedgerFile& file : files) left.insert(file.nonce);
   if (known != recording.hosts.end() && !has_collector && !left.empty()) EndWithoutLedger(left, known->second);
 
   ProcessTable table(RealKernel());
