@@ -40,10 +40,12 @@ void HolderHelper::Review(Duration age, uint64_t available_bytes, journal::Recor
   if (helper_.is_busy() && schedule_.IsOvertaken(suspects.gains(), age)) Stop(age, record);
   if (helper_.is_busy() || !helper_.HasRoom(available_bytes, record)) return;
   has_told_ = false;
+  const bool is_thorough = schedule_.DeservesThoroughLook(suspects.gains());
   schedule_.Begin(suspects.gains(), age);
   const Duration cpu = schedule_.CpuOfLook(age);
   helper_.Start(*member, cpu, available_bytes, [&](heap::Memory& memory, heap::Question question) {
     question.targets = suspects.Targets(*member->ledger());
+    question.is_thorough = is_thorough;
     question.share_for_scan = LookSchedule::CpuOfScan(age) / std::chrono::duration<double>(cpu);
     return heap::LookForHolders(memory, question);
   });
@@ -51,11 +53,13 @@ void HolderHelper::Review(Duration age, uint64_t available_bytes, journal::Recor
 
 void HolderHelper::Take(HeapHelper::News news, Duration age, journal::Record& record) {
   for (journal::HeapLook& look : news.answers) {
+    is_unfinished_ = look.outcome() == journal::HeapLook::UNFINISHED;
     if (look.holders().empty()) continue;
     has_told_ = true;
     *record.add_looks() = std::move(look);
   }
   if (!news.receipt) return;
+  if (std::exchange(is_unfinished_, false)) schedule_.NoteUnfinished();
   schedule_.End(age, Duration(news.receipt->cpu_ns()),
                 has_told_ || news.receipt->outcome() != journal::HeapLook::COMPLETE);
   *record.add_looks() = std::move(*news.receipt);

@@ -30,7 +30,7 @@ class HolderHelper {
   ProcessTree& tree_;
   HeapHelper helper_;
   LookSchedule schedule_;
-  bool has_told_ = false;
+  bool has_told_ = false, is_unfinished_ = false;
   bool has_seen_python_ = false, has_had_suspect_ = false;
   Instant imported_at_;
 };

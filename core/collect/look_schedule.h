@@ -2,6 +2,7 @@
 #pragma once
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "core/base/time.h"
 
 namespace memcreep {
@@ -20,11 +21,17 @@ class LookSchedule {
   int64_t Worth(const Gains& gains, Duration age) const {
     int64_t worth = 0;
     for (const auto& [site, gain] : gains) {
-      const auto looked = looked_.find(site);
-      if (looked == looked_.end() || (gain >= 2 * looked->second && spent_ < age / 200 + kReserveToRepeat))
-        worth += gain;
+      if (!looked_.contains(site) || (HasGoneOn(site, gain) && spent_ < age / 200 + kReserveToRepeat)) worth += gain;
     }
     return age >= next_look_ && spent_ < age / 200 + kReserve + 5 * kLeastCpu ? worth : 0;
+  }
+
+  // A job that warms up has suspects too. A walk through all that its libraries hold costs a second, so that waits
+  // until one is large, or has gone on growing since a first look.
+  bool DeservesThoroughLook(const Gains& gains) const {
+    return std::ranges::any_of(gains, [&](const auto& site) {
+      return site.second >= kLargeGain || (site.second >= kSmallGain && HasGoneOn(site.first, site.second));
+    });
   }
 
   // A slow look gives way to a line that has never been looked at, and has gained more.
@@ -41,10 +48,20 @@ class LookSchedule {
   void Begin(const Gains& gains, Duration age) {
     before_ = looked_;
     began_ = age;
+    is_thorough_ = DeservesThoroughLook(gains);
     most_gain_ = 0;
     for (const auto& [site, gain] : gains) {
       looked_[site] = std::max(looked_[site], gain);
+      left_open_.erase(site);
       most_gain_ = std::max(most_gain_, gain);
+    }
+  }
+
+  // The look has come to the libraries with blocks left to explain.
+  void NoteUnfinished() {
+    if (is_thorough_) return;
+    for (const auto& [site, gain] : looked_) {
+      if (const auto then = before_.find(site); then == before_.end() || then->second < gain) left_open_.insert(site);
     }
   }
 
@@ -57,8 +74,18 @@ class LookSchedule {
 
  private:
   static constexpr Duration kLeastCpu = 800ms, kMostCpu = 9500ms, kReserve = 12s, kReserveToRepeat = 5s;
+  static constexpr int64_t kSmallGain = 2 << 20, kLargeGain = 32 << 20;
+
+  bool HasGoneOn(uint64_t site, int64_t gain) const {
+    const auto looked = looked_.find(site);
+    if (looked == looked_.end()) return false;
+    return gain >= 2 * looked->second ||
+           (left_open_.contains(site) && gain >= std::max(looked->second + looked->second / 4, kSmallGain));
+  }
 
   Gains looked_, before_;
+  absl::flat_hash_set<uint64_t> left_open_;
+  bool is_thorough_ = false;
   int64_t most_gain_ = 0;
   Duration began_{}, spent_{}, next_review_{}, next_look_{};
 };

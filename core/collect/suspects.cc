@@ -129,6 +129,10 @@ void Suspects::Review(LedgerFold& fold, const Figures& figures, Instant now) {
   }
   anon_.Add(amount(figures.anon_bytes), 0.5);
   if (anon_.steps() == 1) anon_since_ = now;
+  if (anon_.steps() == 1 || anon_.gain() > anon_noted_gain_ + anon_noted_gain_ / 16) {
+    anon_noted_gain_ = anon_.gain();
+    anon_rose_at_ = now;
+  }
   reviewed_ = now;
   FindSuspects();
 }
@@ -144,6 +148,8 @@ void Suspects::FindSuspects() {
   }
   // A few small blocks can pin much free memory, and many lines can each keep a little.
   if (!anon_.Reaches(2 * kLeastRises, kLeastUnexplainedGain + explained)) return;
+  // A warm-up is such a streak too, and nothing ends it.
+  if (reviewed_ - anon_rose_at_ > (reviewed_ - anon_since_) / 4) return;
   for (const auto& [key, site] : sites_) {
     const bool is_of_rise =
         site.survivors.Reaches(1, 0) || site.first_seen > anon_since_ + (reviewed_ - anon_since_) / 4;

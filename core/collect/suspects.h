@@ -66,7 +66,8 @@ class Suspects {
   absl::flat_hash_map<uint64_t, Instant> mappings_;  // When each was first seen.
   absl::flat_hash_map<uint64_t, int64_t> gains_;
   Streak anon_;
-  Instant anon_since_, reviewed_, imported_at_;
+  int64_t anon_noted_gain_ = 0;
+  Instant anon_since_, anon_rose_at_, reviewed_, imported_at_;
   uint64_t imported_ = 0;
   bool has_python_ = false;
 };

@@ -43,8 +43,9 @@ class Look {
                                                  {&Look::Lost, kWorthScanning}};
     for (const auto& [run, least_bytes] : stages) {
       if (targets_.OpenBytes() < least_bytes) break;
+      if (run == &Look::Libraries && !question_.is_thorough) return Tell(HeapLook::UNFINISHED);
       // The job may end, or be killed, before a slow one does.
-      if (least_bytes != 0) Tell(HeapLook::UNFINISHED);
+      if (least_bytes != 0 && HasNews()) Tell(HeapLook::UNFINISHED);
       AllowUntil(kOnlyNamesLeft);
       (this->*run)();
       is_cut_ = is_cut_ || memory_.is_spent() || walk_.is_full();
@@ -68,10 +69,14 @@ class Look {
     return targets_.AreExplained();
   }
 
+  bool HasNews() {
+    const auto claimed =
+        std::ranges::count_if(targets_.Confirmed(), [](const Target& t) { return t.reach != Reach::kNone; });
+    return std::exchange(told_, claimed) < claimed;
+  }
+
   void Tell(HeapLook::Outcome outcome) {
     const std::vector<Target> targets = targets_.Confirmed();
-    const auto claimed = std::ranges::count_if(targets, [](const Target& t) { return t.reach != Reach::kNone; });
-    if (std::exchange(told_, claimed) >= claimed && outcome == HeapLook::UNFINISHED) return;
     AllowUntil(1);
     HeapLook look;
     AddHolders(objects_, walk_, graphs_, survey_.modules, targets, look);

@@ -32,6 +32,23 @@ TEST_CASE("a heap is looked at again when a gain has doubled, or another line gr
   CHECK(schedule.Worth({{1, 150}, {2, 7}}, 3s) == 7);
 }
 
+TEST_CASE("libraries are walked only for a line that is large, or has gone on growing") {
+  constexpr int64_t kMiB = 1 << 20;
+  LookSchedule schedule;
+  CHECK(schedule.DeservesThoroughLook({{1, 32 * kMiB}}));
+  CHECK_FALSE(schedule.DeservesThoroughLook({{1, 8 * kMiB}}));
+  schedule.Begin({{1, 8 * kMiB}}, 1s);
+  schedule.NoteUnfinished();
+  schedule.End(2s, 100ms, true);
+  CHECK(schedule.Worth({{1, 9 * kMiB}}, 3s) == 0);
+  CHECK(schedule.Worth({{1, 10 * kMiB}}, 3s) > 0);
+  CHECK(schedule.DeservesThoroughLook({{1, 10 * kMiB}}));
+  schedule.Begin({{1, 10 * kMiB}}, 3s);
+  schedule.NoteUnfinished();
+  schedule.End(4s, 1s, true);
+  CHECK(schedule.Worth({{1, 19 * kMiB}}, 5s) == 0);
+}
+
 TEST_CASE("a look that had nothing to tell is made again, after a rest") {
   LookSchedule schedule;
   schedule.Begin({{1, 100}}, 160s);
