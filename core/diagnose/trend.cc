@@ -69,6 +69,19 @@ void RemoveSteps(Points& floors, Points& survivors) {
   }
 }
 
+// One fall, as when a first page walk moves bytes to their account, would drown the stairs around it. What it gave back
+// is taken to have never come.
+Points WithoutLoneFall(Series series) {
+  Points mended(series.begin(), series.end());
+  std::vector<std::pair<double, size_t>> falls;
+  for (size_t i = 1; i < series.size(); ++i) falls.emplace_back(series[i - 1].y - series[i].y, i);
+  std::ranges::partial_sort(falls, falls.begin() + 2, std::greater());
+  const auto [depth, at] = falls[0];
+  if (depth < 2 * falls[1].first || depth > (series.back().y - series[0].y) / 2) return mended;
+  for (Point& point : std::span(mended).first(at)) point.y = std::min(point.y, series[at].y);
+  return mended;
+}
+
 // What stayed, of all that came in the last third or more, bounds a leak. A series at new heights may be a queue
 // that grows with no old survivors, so there its whole rise counts, and a tooth more, and only if it seems level.
 double BoundByWhatStayed(Series all_floors, Series all_survivors, bool seems_to_rise) {
@@ -115,7 +128,10 @@ class TrendJudge {
     const std::optional<Trend> by_age = ByAge(survivors);
     if (by_age && (!growth || (by_age->error < growth->error / 2 && by_age->rate > growth->rate - growth->error)))
       growth = by_age;
-    if (const auto stairs = AsStairs(floors_, 1); stairs && (!growth || growth->since > stairs->since)) growth = stairs;
+    std::optional<Trend> stairs = AsStairs(floors_, 1);
+    if (!stairs) stairs = AsStairs(WithoutLoneFall(floors_), 4);
+    // The treads may slope a little too.
+    if (stairs && (!growth || growth->since > stairs->since || stairs->rate > 1.5 * growth->upper)) growth = stairs;
     if (!growth) growth = ByGenerations(survivors);
     if (!growth) growth = ByTroughs();
     if (!growth) growth = BeforeCoda(regime_.begin);
@@ -123,6 +139,7 @@ class TrendJudge {
     if (!growth && regime_.jump) growth = BeforeCoda(*regime_.jump);
     if (!growth) growth = BySigns(0);
     if (!growth) growth = BySigns(floors_.size() / 2);
+    if (!growth) growth = FromAfar();
     return growth ? WithBend(*growth) : AtRest(survivors);
   }
 
@@ -243,6 +260,21 @@ class TrendJudge {
     return AsLine(floors_, {rate, rate - error, rate + error, odds, begin}, 4);
   }
 
+  // Close up, a rise whose noise changes on the way is cut into regimes, and the last may be too short to tell.
+  std::optional<Trend> FromAfar() const {
+    constexpr size_t kParts = 10;
+    if (floors_.size() < 3 * kParts) return std::nullopt;
+    Points lows;
+    for (size_t part = 0; part < kParts; ++part) {
+      const size_t begin = part * floors_.size() / kParts;
+      lows.push_back(
+          std::ranges::min(floors_.subspan(begin, (part + 1) * floors_.size() / kParts - begin), {}, &Point::y));
+    }
+    const std::optional<Trend> trend = AsLine(lows, Fit(lows), 4);
+    const bool goes_on = trend && regime_.high > trend->rate;
+    return goes_on && lows.back().x - trend->since >= LengthOf(floors_) / 2 ? trend : std::nullopt;
+  }
+
   // Growth that lasted until the job turned to something else.
   std::optional<Trend> BeforeCoda(size_t coda) const {
     if (floors_.back().x - floors_[coda].x >= standard_.coda * LengthOf(floors_) || coda <= kLeastDifferences)
@@ -282,6 +314,10 @@ class TrendJudge {
       trend.error = bound - trend.rate;
       trend.upper = bound;
     }
+    // A rest no longer than those before it is no sign that the climbs are over.
+    if (const auto stairs = FindStairs(WithoutLoneFall(floors_), 4, resolution_);
+        stairs && stairs->odds > kOddsOfGrowth)
+      trend.upper = std::max(trend.upper, stairs->rate);
     const Points envelope = LowerEnvelope(floors_);
     // Where the last point alone is high, it is a step only if nothing else ever moved.
     double level = envelope[envelope.size() - (tooth_ < standard_.least_gain ? 1 : 2)].y;

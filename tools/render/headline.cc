@@ -157,13 +157,13 @@ std::string ForecastSentence(const Report& report) {
   const bool has_rate = report.diagnosis.verdict == Verdict::kGrowing ||
                         std::ranges::count(report.diagnosis.findings, Cause::kFilling, &Finding::cause) != 0;
   constexpr std::string_view kSteady = "At this rate";
-  if (!has_rate && sentence.starts_with(kSteady))
-    sentence.replace(
-        0, kSteady.size(),
-        "If its creep of " +
-            RatePhrase({report.diagnosis.growth.bytes_per_epoch, 0, report.diagnosis.growth.bytes_per_second},
-                       report.unit()) +
-            " goes on,");
+  if (has_rate || !sentence.starts_with(kSteady)) return sentence;
+  // The date may come from peaks that climb faster than the floors.
+  const Growth& floors = report.diagnosis.growth;
+  const std::optional<double> of_peaks = report.forecast.peak_growth.bytes_per_second;
+  const Growth creep = of_peaks > floors.bytes_per_second ? Growth{.bytes_per_second = of_peaks}
+                                                          : Growth{floors.bytes_per_epoch, 0, floors.bytes_per_second};
+  sentence.replace(0, kSteady.size(), "If its creep of " + RatePhrase(creep, report.unit()) + " goes on,");
   return sentence;
 }
 

@@ -128,6 +128,14 @@ inline const std::array kKinds = {
            const double rate = std::max(d.Rate(d.floors), 2 * d.noise / period);
            return Curve{[=](double x) { return rate * period * std::floor((x + phase) / period); }, rate};
          }},
+    Kind{"stairs and a fall", true, 40,
+         [](Draw& d) {
+           const double rate = std::max(d.Rate(d.floors), d.noise);
+           std::vector<double> steps(d.floors);
+           for (int at = d.Whole(1, 5); at < d.floors; at += d.Whole(3, 7)) steps[at] = 5 * rate * d.Uniform(0.5, 1.5);
+           steps[d.Whole(1, d.floors - 1)] -= rate * d.Uniform(3, 10);
+           return Summed(steps, rate);
+         }},
     Kind{"bursts", true, 40,
          [](Draw& d) {
            const double rate = d.Rate(d.floors / 3.0);

@@ -137,6 +137,17 @@ TEST_CASE("a sawtooth is not a leak") {
   CHECK(TrendOfLevels({35, 0, 105, 70, 175, 35, 140}).shape == Trend::kFlat);
 }
 
+TEST_CASE("one fall does not hide stairs, and treads that slope do not give the rate") {
+  std::vector<double> after_fall(56);
+  std::vector<double> sloping(56);
+  for (size_t i = 1; i < after_fall.size(); ++i) {
+    after_fall[i] = after_fall[i - 1] + (i == 1 ? -19 : i % 6 == 3 ? 14 : 0);
+    sloping[i] = sloping[i - 1] + (i % 8 == 3 ? 12 : 0.2 + 0.02 * static_cast<double>(i % 3));
+  }
+  CHECK(TrendOfLevels(after_fall).grows());
+  CHECK(TrendOfLevels(sloping).rate == Approx((sloping.back() - sloping[0]) / 55).epsilon(0.25));
+}
+
 TEST_CASE("a leak in the last tenth of a long run is found") {
   std::vector<double> levels(90);
   for (size_t i = 78; i < levels.size(); ++i) levels[i] = levels[i - 1] + 8;
