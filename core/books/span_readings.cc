@@ -20,6 +20,11 @@ struct Candidate {
   double x;
 };
 
+// One reading of each stretch.
+struct Picks {
+  std::vector<Candidate> lowest, first;
+};
+
 int64_t HeightOf(const Tally& tally) { return tally.total - tally.copied + tally.live; }
 int64_t MarginOf(const Tally& tally) { return 2 * std::max(8 * kMiB, tally.total / 50); }
 
@@ -39,7 +44,8 @@ class Chooser {
     const double length = candidates.empty() ? 0 : candidates.back().x - candidates[0].x;
     // Readings a moment apart, as at a peak, are not separate evidence.
     const double width = std::max(length / (kMostLooks - 1), 0.08);
-    return Finish({.part = part}, Lowest(candidates, [&](double x) { return std::floor((x - begin) / width); }), {});
+    const auto stretch_of = [&](double x) { return std::floor((x - begin) / width); };
+    return Finish({.part = part}, SetApart(Pick(candidates, stretch_of)), {});
   }
 
   // The first round is a warm-up.
@@ -61,11 +67,11 @@ class Chooser {
       return std::floor((begun.position - rounds[1].position) / (rounds.back().position - rounds[1].position) *
                         (kMostLooks - 1));
     };
-    std::vector<Candidate> looks = Lowest(candidates, stretch_of);
-    if (EndsPartwayUp(looks, candidates)) looks.pop_back();
+    Picks picks = Pick(candidates, stretch_of);
+    if (EndsPartwayUp(picks.lowest, candidates)) picks.lowest.pop_back();
     const bool counts_epochs = story_.boundaries.unit == "epoch";
     return Finish({.part = part, .axis = counts_epochs ? WorkingSpan::kEpochs : WorkingSpan::kOtherRounds},
-                  std::move(looks), rounds);
+                  SetApart(std::move(picks)), rounds);
   }
 
  private:
@@ -87,10 +93,9 @@ class Chooser {
   }
 
   // In each stretch the first reading with a page walk, else the first, unless another is markedly lower.
-  std::vector<Candidate> Lowest(const std::vector<Candidate>& candidates,
-                                const std::function<double(double)>& stretch_of) const {
-    std::vector<Candidate> lowest;
-    std::vector<Candidate> first;
+  Picks Pick(const std::vector<Candidate>& candidates, const std::function<double(double)>& stretch_of) const {
+    Picks picks;
+    auto& [lowest, first] = picks;
     for (const Candidate& candidate : candidates) {
       if (lowest.empty() || stretch_of(candidate.x) != stretch_of(lowest.back().x)) {
         lowest.push_back(candidate);
@@ -108,7 +113,12 @@ class Chooser {
           (gains_walk && has_copies_ && above < margin) || (keeps_walk && above < -margin))
         lowest.back() = candidate;
     }
-    // Two stretches can have their lowest side by side, or in one lull, which is one piece of evidence and not two.
+    return picks;
+  }
+
+  // Two stretches can have their lowest side by side, or in one lull, which is one piece of evidence and not two.
+  std::vector<Candidate> SetApart(Picks picks) const {
+    auto& [lowest, first] = picks;
     const double usual =
         lowest.size() < 2 ? 0 : (lowest.back().x - lowest[0].x) / static_cast<double>(lowest.size() - 1);
     for (size_t i = lowest.size(); i-- > 1;) {
@@ -118,7 +128,7 @@ class Chooser {
     lowest.erase(std::unique(lowest.begin(), lowest.end(),
                              [&](const Candidate& a, const Candidate& b) { return b.x - a.x <= usual / 50; }),
                  lowest.end());
-    return lowest;
+    return std::move(lowest);
   }
 
   // The last boundary has no round after it to find a low in. Where the lows come within the rounds, it stands far

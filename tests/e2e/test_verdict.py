@@ -264,6 +264,17 @@ def test_loading_data_does_not_use_up_the_warning():
     assert Path("stderr").read_text().count("memcreep: warning") == 2
 
 
+def test_a_low_just_before_a_last_boundary_that_is_high_by_chance_counts():
+    step = """
+        low, boundary = (0, 1, 1, 2, 0, 1, 2, 0)[epoch - 1], (2, 4, 3, 2, 3, 5, 5, 2)[epoch - 1]
+        for count, seconds in ((7, 1.2 if epoch == 7 else 0.3), (low, 0.35 if epoch == 7 else 0.8), (boundary, 0)):
+            del kept[count:]
+            kept += [b"x" * (33 * MIB) for _ in range(count - len(kept))]
+            time.sleep(seconds)
+    """
+    assert record(PYTHON, training(step, epochs=8))["verdict"] == "healthy"
+
+
 def test_a_sawtooth_whose_last_boundary_is_high_by_chance_is_healthy():
     # In each epoch the blocks rise to a top, are dropped to a low, and rise again to the boundary.
     step = """
