@@ -92,6 +92,21 @@ void AddThrottling(const HostRecording& host, Notices& notices) {
   }
 }
 
+// From outside, a file that is written and closed between two readings is nobody's.
+void AddUnclaimedFiles(const Story& story, Notices& notices) {
+  const auto& limits = story.host->limits;
+  if (limits.empty() || story.timeline.empty() || limits.front().shm_bytes() != limits.back().shm_bytes()) return;
+  const auto claimed = [](const Moment& moment) {
+    return static_cast<double>(moment.accounts[Account::kSharedMemory]);
+  };
+  const double filled =
+      static_cast<double>(limits.front().shm_free_bytes()) - static_cast<double>(limits.back().shm_free_bytes());
+  if (filled < std::max(32.0 * kMiB, 2 * (claimed(story.timeline.back()) - claimed(story.timeline.front())))) return;
+  notices.AddOnce(absl::StrCat("/dev/shm filled by ", FormatBytes(filled),
+                               " meanwhile, in files that the job was not seen to use. They may be its own all the "
+                               "same, and the verdict leaves them out."));
+}
+
 }  // namespace
 
 std::optional<std::string> NoticeOfChangedFiles(const Catalog& catalog) {
@@ -156,6 +171,7 @@ Notices NoticesOf(const Story& story, const Course& course) {
     notices.AddOnce(
         "memcreep attached from outside, so it knows no allocating line and no epochs. For those, start the job with "
         "`memcreep run --` before its command.");
+    AddUnclaimedFiles(story, notices);
   } else if (story.boundaries.log_was_buffered && story.boundaries.list.empty()) {
     notices.AddOnce(
         "The log was written several epochs at a time, through a buffer that memcreep cannot see into. Flush it after "

@@ -44,6 +44,7 @@ Collector::Collector(const Kernel& kernel, const std::filesystem::path& recordin
 
 void Collector::AttachTo(journal::Launch launch) {
   const Member& root = tree_.AttachTo(launch.pid());
+  schedule_.WalkAtOnce();
   launch.set_pid(root.process.pid());
   launch.set_command(root.process.command());
   *record_.mutable_launch() = launch;
@@ -83,6 +84,7 @@ void Collector::Finish() {
   holders_.Stop(Age(), record_);
   weigher_.Finish(record_);
   if (attached() != nullptr) {
+    CheckLimits(true);
     attachment_->launch.set_has_detached(true);
     *record_.mutable_launch() = attachment_->launch;
   }

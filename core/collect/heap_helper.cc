@@ -54,7 +54,8 @@ void HeapHelper::Start(Member& member, Duration most_cpu, uint64_t available_byt
   // Its core would hold the job's data.
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
-  setpriority(PRIO_PROCESS, 0, 10);
+  // A quarter of a busy CPU. With less, a short job or recording would end before its answer.
+  setpriority(PRIO_PROCESS, 0, 5);
   alarm(kLongestLookSeconds);
   _exit(Look(member, most_cpu, std::min(available_bytes / 2, kMostRoomBytes), task));
 }

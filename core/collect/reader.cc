@@ -196,6 +196,7 @@ journal::Reading TreeReader::Walk(Instant now) {
   MeasureNamedFiles();
   ChooseWhetherToSample();
   walker_.Begin();
+  if (tree_.is_attached()) shared_.ClaimFolders();
   for (Member& member : tree_.members()) {
     if (!member.counts()) continue;
     if (std::optional<WalkResult> walked = WalkMember(member, lost_one)) {

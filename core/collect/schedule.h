@@ -59,6 +59,7 @@ class Schedule {
   }
 
   Duration SinceLastWalk(Duration age) const { return age - last_walk_; }
+  void WalkAtOnce() { last_walk_ = -10min; }
   // Only walks show what forked workers copy, so they come faster while those are new.
   void NoteWorkers(Duration age) { first_workers_ = std::min(first_workers_, age); }
   // Call after each walk, with a rough total and with all that the walk found. While neither moves, walks get rarer.

@@ -4,10 +4,12 @@
 
 #include <deque>
 
+#include "absl/strings/str_cat.h"
+
 namespace memcreep {
 namespace {
 
-constexpr size_t kMostNamed = 100'000;
+constexpr size_t kMostNamed = 100'000, kMostFolders = 64;
 // How many files are looked at in search of those that were renamed.
 constexpr int kSearchBudget = 2000;
 // Under a bare LD_PRELOAD the job runs while its collector starts.
@@ -58,6 +60,31 @@ void SharedMemory::MeasureNamed(const std::vector<std::string>& roots) {
     for (const auto& [directory, path] : last_paths) Search(root, path, lost, budget);
   }
   absl::erase_if(named_, [&](const auto& entry) { return lost.contains(entry.first); });
+  if (!folders_.empty()) AdoptFromFolders();
+}
+
+void SharedMemory::NoteFolderOf(const Visitor& visitor, const std::string& path) {
+  const std::string folder = ParentOf(path);
+  if (!claims_folders_ || folders_.size() >= kMostFolders || folders_.contains(folder)) return;
+  const std::optional<FileFacts> file = kernel_.Stat(visitor.root + path);
+  const std::optional<FileFacts> above = kernel_.Stat(visitor.root + ParentOf(folder) + "/");
+  // The top of a file system is everybody's.
+  if (file && file->born >= started_ && above && above->id.first == file->id.first) folders_[folder] = visitor.root;
+}
+
+void SharedMemory::AdoptFromFolders() {
+  absl::flat_hash_set<std::string> known;
+  for (const auto& [id, named] : named_) known.insert(named.path);
+  absl::erase_if(folders_, [&](const auto& entry) {
+    const auto& [folder, root] = entry;
+    const std::vector<std::string> names = kernel_.List(root + folder);
+    for (const std::string& name : names) {
+      const std::string path = absl::StrCat(folder, "/", name);
+      const std::optional<FileFacts> file = known.contains(path) ? std::nullopt : kernel_.StatLink(root + path);
+      if (file && S_ISREG(file->mode) && !named_.contains(file->id)) Adopt(*file, path, {});
+    }
+    return names.empty();
+  });
 }
 
 // Files and their directories are often written under one name and then given another. The search spreads out from
@@ -110,6 +137,7 @@ bool SharedMemory::AddMapping(const Visitor& visitor, const proc::Area& area, ui
   const Owner mapper{visitor.process, stack};
   const bool may_write = area.shared && area.writable;
   if (!named_.contains(id) && !IsAnonymousDevice(area.device) && !area.name.ends_with(" (deleted)")) {
+    NoteFolderOf(visitor, std::string(area.name));
     const std::optional<FileFacts> file =
         may_write ? kernel_.Stat(visitor.root + std::string(area.name)) : std::nullopt;
     if (!file || file->id != id) return false;
@@ -136,9 +164,12 @@ void SharedMemory::AddDescriptors(const Visitor& visitor) {
       Segment& segment = segments_[file->id];
       if (segment.owner.process == 0) segment.owner.process = visitor.process;
       segment.allocated = file->allocated_bytes;
-    } else if ((kernel_.StatLink(link).value_or(FileFacts{}).mode & S_IWUSR) != 0) {  // It tells how it was opened.
-      Adopt(*file, kernel_.ReadLink(link).value_or(""), {visitor.process});
+      continue;
     }
+    const std::string path = kernel_.ReadLink(link).value_or("");
+    NoteFolderOf(visitor, path);
+    // The link tells how it was opened.
+    if ((kernel_.StatLink(link).value_or(FileFacts{}).mode & S_IWUSR) != 0) Adopt(*file, path, {visitor.process});
   }
 }
 

@@ -29,6 +29,10 @@ class SharedMemory {
 
   void NoteWritten(const ledger::Segment& segment, Owner owner);
 
+  // From outside, most files are written between two readings. So once the job is seen to use a new file in a folder,
+  // the other new files there are taken for its own too.
+  void ClaimFolders() { claims_folders_ = true; }
+
   // Measures the named files anew, through whichever of `roots` reaches each, and forgets those that were unlinked.
   void MeasureNamed(const std::vector<std::string>& roots);
   size_t named_files() const { return named_.size(); }
@@ -60,6 +64,8 @@ class SharedMemory {
   void Take(const FileFacts& file, Named& named) const;
   void Search(const std::string& root, const std::string& last_path, absl::flat_hash_set<FileId>& lost, int& budget);
   void Adopt(const FileFacts& file, std::string path, Owner owner);
+  void NoteFolderOf(const Visitor& visitor, const std::string& path);
+  void AdoptFromFolders();
 
   const Kernel& kernel_;
   WallTime started_;
@@ -67,6 +73,8 @@ class SharedMemory {
   absl::flat_hash_set<uint64_t> devices_;
   absl::flat_hash_map<std::string, Instant> mounts_read_;  // By root.
   absl::flat_hash_map<FileId, Named> named_;
+  bool claims_folders_ = false;
+  absl::flat_hash_map<std::string, std::string> folders_;  // With the root that leads to each.
   absl::flat_hash_map<FileId, Segment> segments_;  // Those that this walk has met. The first to map one owns it.
 };
 

@@ -86,9 +86,13 @@ void Weigher::Take(HeapHelper::News news, journal::Record& record) {
   Member* subject = tree_.Find(subject_);
   for (HeapLook& look : news.answers) {
     if (subject != nullptr && look.outcome() == HeapLook::OUT_OF_BUDGET) subject->outsider.cannot_be_weighed = true;
-    if (subject != nullptr && !look.weighing().is_of_copies()) subject->outsider.KeepPending(heap::WeightsIn(look));
+    const bool is_of_growth = subject != nullptr && !look.weighing().is_of_copies();
+    const bool is_only_baseline = is_of_growth && look.outcome() == HeapLook::COMPLETE &&
+                                  subject->outsider.weighed.size() < heap::kEarlierWeighings;
+    if (is_of_growth) subject->outsider.KeepPending(heap::WeightsIn(look));
     look.mutable_weighing()->clear_weights();
     look.mutable_weighing()->set_risen_bytes(risen_bytes_);
+    if (is_only_baseline) look.clear_weighing();
     *record.add_looks() = std::move(look);
   }
   if (!news.receipt) return;

@@ -12,10 +12,15 @@ void ExplainFromOutside(Finding& finding, const Books& books) {
   finding.held_by = WeighedHoldersOf(finding, books);
   if (finding.cause != Cause::kHeapLeak) return;
   if (finding.held_by.empty()) {
-    finding.evidence = books.why_not_looked.empty()
-                           ? "Private memory grows, and no Python container was seen to grow with it."
-                           : "Private memory grows.";
+    finding.evidence = "Private memory grows.";
     finding.advice = "From outside, a leak in native code looks the same as freed memory that cannot be given back.";
+    if (!books.why_not_looked.empty()) return;
+    if (LacksWeighings(finding, books)) {
+      finding.advice =
+          "Naming what holds it takes three looks at Python's heap, and there were fewer. Attach for longer.";
+    } else {
+      finding.evidence = "Private memory grows, and no Python container was seen to grow with it.";
+    }
   } else if (finding.held_by[0].is_of_small_objects) {
     finding.cause = Cause::kPythonObjects;
   }

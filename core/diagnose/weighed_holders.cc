@@ -1,7 +1,5 @@
 #include "core/diagnose/weighed_holders.h"
 
-#include <map>
-
 namespace memcreep {
 namespace {
 
@@ -53,6 +51,11 @@ std::vector<Holder> NamedBy(const HeapLook& look) {
 }
 
 }  // namespace
+
+bool LacksWeighings(const Finding& finding, const Books& books) {
+  return !books.heap_looks.empty() &&
+         std::ranges::none_of(books.heap_looks, [&](const HeapLook& look) { return Concerns(look, finding, books); });
+}
 
 std::vector<Holder> WeighedHoldersOf(const Finding& finding, const Books& books) {
   const bool can_have_one = finding.cause <= Cause::kMappingLeak || finding.cause == Cause::kSharedMemory ||

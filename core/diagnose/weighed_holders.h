@@ -8,4 +8,7 @@ namespace memcreep {
 // The largest share first. Empty if no container accounts for enough.
 std::vector<Holder> WeighedHoldersOf(const Finding& finding, const Books& books);
 
+// Whether the heap was looked at, but too few times to see anything grow.
+bool LacksWeighings(const Finding& finding, const Books& books);
+
 }  // namespace memcreep

@@ -25,6 +25,7 @@ from harness import (
 from holder_jobs import SIZE, leaking, paths
 
 KEEP = "kept.append(b'x' * 4 * N)"
+OWN_SHM = ["unshare", "-Urm", "sh", "-c", 'mount -t tmpfs none /dev/shm && exec "$@"', "sh"]
 NO_CAPABILITIES = ["setpriv", "--bounding-set=-all", "--inh-caps=-all", "--securebits=+noroot"]
 
 
@@ -101,6 +102,32 @@ def test_shared_memory():
     step = "segments.append(mmap.mmap(-1, 4 * N))\nsegments[-1].write(b'x' * 4 * N)"
     job = leaking(step, setup="segments = []", imports="import mmap")
     assert causes(attach_until(grows, job))[0] == "shared-memory"
+
+
+def test_files_in_memory_that_are_written_between_two_readings():
+    step = "path = Path(f'/dev/shm/frames/{step}')\npath.write_bytes(b'x' * 4 * N)\nlatest = path.open('rb')"
+    job = leaking(step, setup="os.mkdir('/dev/shm/frames')", imports="from pathlib import Path")
+    result = attach_until(grows, job, launcher=OWN_SHM)
+    assert causes(result)[0] == "shared-memory" and "/dev/shm filled" not in notices(result)
+
+
+def test_files_in_memory_that_may_be_a_strangers_get_a_note():
+    with at_work(leaking("pass", steps=4000), launcher=OWN_SHM) as process, attached(process.pid) as attachment:
+        watch_until(lambda result: result["epochs"], attachment)
+        Path(f"/proc/{process.pid}/root/dev/shm/frames").write_bytes(bytes(40 * MIB))
+    result = report("recording")
+    assert "/dev/shm filled by 40.0 MiB" in notices(result) and "shared-memory" not in causes(result)
+
+
+def test_a_recording_that_is_too_short_to_name_a_holder_does_not_blame_native_code():
+    # The table makes the first weighing long enough to be caught.
+    job = leaking(KEEP, setup="kept, table = [], [[i] for i in range(2_000_000)]", steps=4000)
+    with at_work(job) as process, attached(process.pid) as attachment:
+        wait_until(lambda: children(attachment.pid))
+        os.kill(children(attachment.pid)[0], signal.SIGSTOP)
+        watch_until(grows, attachment)
+    (finding,) = report("recording")["findings"]
+    assert "Attach for longer" in finding["advice"] and "no Python container" not in finding["evidence"]
 
 
 def test_workers_that_copy_their_parent():
