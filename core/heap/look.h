@@ -15,10 +15,10 @@ struct Question {
   TargetSource targets;
   double share_for_scan = 1;  // Of its time, for a scan of all native memory.
   size_t most_objects = 0;
-  bool is_thorough = true;                             // Otherwise only the user's own names are followed.
   std::function<double()> spent;                       // The share of its time that the look has used.
   std::function<void()> pause;                         // Lets the job move on a little.
   std::function<void(const journal::HeapLook&)> tell;  // Each answer is at least as full as the one before.
+  bool is_thorough = true;                             // Otherwise only the user's own names are followed.
 };
 
 // False if there is no interpreter to be found.

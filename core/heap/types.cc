@@ -131,10 +131,12 @@ void Types::LearnFromBase(uint64_t base, Type& type) {
   type.has_native_base = type.has_native_base || (!shape && !is_standard && name.find('.') != std::string::npos);
   if (!shape || (*shape == Shape::kRing && layout_.minor < 13)) return;
   type.shape = *shape;
-  const bool is_decoded_by_word = *shape == Shape::kTensor || *shape == Shape::kBuiltin || *shape == Shape::kOpaque;
-  if (!is_decoded_by_word) type.first_field = Field(base, at::kBasicSize);
-  // The first two are its neighbours, which it does not own.
-  if (*shape == Shape::kOpaque) type.first_field = at::kBody + layout_.longer_header + 2 * kWord;
+  if (type.shape == Shape::kOpaque) {
+    // The first two are its neighbours, which it does not own.
+    type.first_field = at::kBody + layout_.longer_header + 2 * kWord;
+  } else if (type.shape != Shape::kTensor && type.shape != Shape::kBuiltin) {  // Those are decoded word by word.
+    type.first_field = Field(base, at::kBasicSize);
+  }
 }
 
 }  // namespace memcreep::heap
