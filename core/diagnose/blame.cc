@@ -77,7 +77,8 @@ class Blamer {
     return {.rate = rate, .error = error, .upper = rate + error};
   }
 
-  // A trickle of small blocks yields a handful of samples, and a lucky handful can pass the least gain.
+  // A trickle of small blocks yields a handful of samples, and a lucky handful can pass the least gain. With no word
+  // from the kernel, it must gain as much as the total would have to.
   bool IsBeyondSamplingError(const SiteTrend& site) const {
     const Trace& first = *ByGain(site.traces)[0];
     const std::optional<double> block = BlockBytes(first);
@@ -85,7 +86,7 @@ class Blamer {
     if (!block || period == 0 || !IsBlocks(first.account)) return true;
     const double margin = 2 * std::sqrt(evidence_.least_gain() * *block / std::expm1(*block / period));
     return margin < evidence_.least_gain() / 2 ||
-           site.trend.rate * evidence_.length() >= evidence_.least_gain() + margin;
+           site.trend.rate * evidence_.length() >= 2 * evidence_.least_gain() + margin;
   }
 
   void FindLeaks() {

@@ -33,7 +33,9 @@ class GrowthDoctor {
         floors_(Minus(evidence.Floors(IsSeenByEveryReading), evidence.Floors(sites_.unfilled))),
         copies_(evidence.Walked(evidence.Floors([](Account account) { return account == kCopied; }))),
         total_(JudgeTotal()),
-        copying_(evidence.Judge(copies_)) {}
+        copying_(evidence.Judge(copies_)) {
+    if (RisesWithLeak()) total_ = {Trend::kGrowing, total_.rate, total_.error, total_.upper, total_.odds, total_.since};
+  }
 
   Diagnosis Diagnose() const {
     Diagnosis diagnosis{.growth = evidence_.GrowthOf(Plus(total_, copying_))};
@@ -68,6 +70,15 @@ class GrowthDoctor {
   Trend JudgeTotal() const {
     return evidence_.Judge(!sites_.filling.empty() && evidence_.has_enough_walks() ? evidence_.Walked(floors_)
                                                                                    : floors_);
+  }
+
+  // Once a line is known to leak, an uneven total need not prove growth again to give its rate.
+  bool RisesWithLeak() const {
+    const bool is_likely = total_.shape != Trend::kUnknown && total_.odds > 3 && total_.rate > total_.error &&
+                           floors_.back().x - total_.since >= evidence_.length() / 2;
+    if (total_.grows() || !is_likely) return false;
+    const Blame blame = BlameGrowth(evidence_, sites_, floors_, total_, {});
+    return !blame.findings.empty() && total_.rate > 2 * blame.sum.rate;
   }
 
   // With no rounds and no stacks, a short rest may be a pause between epochs, or the job's teardown.

@@ -121,7 +121,7 @@ Points Troughs(std::span<const Point> points) {
   return troughs;
 }
 
-std::optional<Stairs> FindStairs(std::span<const Point> points, size_t least_stairs, double resolution) {
+std::optional<Stairs> FindStairs(std::span<const Point> points, size_t least_stairs, double resolution, double coda) {
   std::vector<Climb> climbs = FindClimbs(points, resolution);
   if (climbs.size() < std::max(least_stairs, kLeastStairs)) return std::nullopt;
   std::vector<double> rises;
@@ -142,7 +142,7 @@ std::optional<Stairs> FindStairs(std::span<const Point> points, size_t least_sta
   const Point& first = points[climbs.front().begin];
   const Point& last = points[climbs.back().begin];
   const double width = (points.back().x - points.front().x) / static_cast<double>(points.size() - 1);
-  const bool has_stopped = points.back().x - points[climbs.back().end].x > 1.5 * longest_rest + width;
+  const bool has_stopped = points.back().x - points[climbs.back().end].x > std::max(1.5 * longest_rest + width, coda);
   const bool is_given_back = points.back().y - first.y < 0.7 * (gained + climbs.back().rise);
   // A high-water mark rises ever more rarely, and by ever less.
   const double middle = (first.x + points.back().x) / 2;

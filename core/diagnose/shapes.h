@@ -20,7 +20,9 @@ struct Stairs {
   double odds = 0;   // Against a drift that happens to look like this.
   size_t begin = 0;  // The point before the first rise.
 };
-std::optional<Stairs> FindStairs(std::span<const Point> points, size_t least_stairs, double resolution);
+// A last rest that is no longer than `coda` does not end them.
+std::optional<Stairs> FindStairs(std::span<const Point> points, size_t least_stairs, double resolution,
+                                 double coda = 0);
 
 // How a rise that goes on to the end of the series bends.
 struct Bend {

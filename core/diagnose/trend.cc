@@ -11,7 +11,7 @@ namespace {
 constexpr double kOddsOfGrowth = 20;
 // Survivors can only rise, so they must be this much more regular than floors.
 constexpr double kOddsAgainstSurvivors = 50;
-constexpr size_t kLeastDifferencesForSigns = 12;
+constexpr size_t kLeastDifferencesForSigns = 8;
 // Changes under this share of the least gain are not told apart.
 constexpr double kResolution = 1.0 / 64;
 
@@ -137,6 +137,7 @@ class TrendJudge {
     if (!growth) growth = BeforeCoda(regime_.begin);
     // In a very even rise, a pause at the end passes for a jump.
     if (!growth && regime_.jump) growth = BeforeCoda(*regime_.jump);
+    if (!growth) growth = BeforeCoda(floors_.size() - 1);
     if (!growth) growth = BySigns(0);
     if (!growth) growth = BySigns(floors_.size() / 2);
     if (!growth) growth = FromAfar();
@@ -180,7 +181,8 @@ class TrendJudge {
   }
 
   std::optional<Trend> AsStairs(Series series, double tests) const {
-    const std::optional<Stairs> stairs = FindStairs(series, standard_.is_one_site ? 3 : 4, resolution_);
+    const std::optional<Stairs> stairs =
+        FindStairs(series, standard_.is_one_site ? 3 : 4, resolution_, standard_.coda * LengthOf(floors_));
     if (!stairs) return std::nullopt;
     const Trend trend{Trend::kGrowing, stairs->rate,           stairs->error, stairs->rate + stairs->error,
                       stairs->odds,    series[stairs->begin].x};

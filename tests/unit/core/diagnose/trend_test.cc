@@ -148,6 +148,16 @@ TEST_CASE("one fall does not hide stairs, and treads that slope do not give the 
   CHECK(TrendOfLevels(sloping).rate == Approx((sloping.back() - sloping[0]) / 55).epsilon(0.25));
 }
 
+TEST_CASE("a rise that ends only with the job has not stopped") {
+  const memcreep::Standard by_time{.least_gain = 4, .coda = 0.25, .is_one_site = false};
+  memcreep::Points stairs;
+  for (int i = 0; i < 40; ++i) stairs.push_back({0.2 * i, 23 * std::floor(std::min(i, 35) / 4.0)});
+  CHECK(JudgeTrend(stairs, by_time).grows());
+  const memcreep::Points few_walks = {{6.3, 32},   {6.7, 39},   {7.4, 56},   {8.2, 78},  {9.3, 103},
+                                      {10.9, 137}, {12.7, 183}, {14.8, 217}, {15.3, 218}};
+  CHECK(JudgeTrend(few_walks, by_time).grows());
+}
+
 TEST_CASE("a leak in the last tenth of a long run is found") {
   std::vector<double> levels(90);
   for (size_t i = 78; i < levels.size(); ++i) levels[i] = levels[i - 1] + 8;

@@ -250,3 +250,18 @@ TEST_CASE("the site is the user's line, else Python's, else the first outside th
   CHECK(SiteOf({0, 1}, frames) == 1U);
   CHECK_FALSE(SiteOf({0}, frames));
 }
+
+TEST_CASE("small blocks that gain a few MiB while the total stays level are no leak") {
+  Floors floors;
+  floors.Sampling(512 << 10, 17 << 10).With(Account::kHeap, Rising(1)).With(Account::kAllocatorSlack, Rising(-1, 30));
+  CHECK(floors.Judge().verdict == Verdict::kHealthy);
+}
+
+TEST_CASE("the rate is the total's where that rises unevenly, and far faster than the line that is sure") {
+  const auto uneven = [](double epoch) {
+    return std::array{0, 4, 13, 13, 27, 41, 42, 41}.at(static_cast<size_t>(epoch) - 1);
+  };
+  const Diagnosis diagnosis = Floors().With(Account::kHeap, Rising(2.4)).With(Account::kAllocatorSlack, uneven).Judge();
+  CHECK(diagnosis.verdict == Verdict::kGrowing);
+  CHECK(diagnosis.growth.bytes_per_epoch.value() == Approx(8.3 * kMiB).epsilon(0.2));
+}
