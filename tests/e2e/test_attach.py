@@ -33,6 +33,13 @@ def children(pid):
     return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
+def heap_helpers(pid):
+    try:
+        return [child for child in children(pid) if Path(f"/proc/{child}/comm").read_text() == "memcreep-heap\n"]
+    except OSError:  # Another of its children has just ended.
+        return []
+
+
 def test_a_leak_is_named_and_every_command_reads_the_recording():
     job = leaking(
         "meter['seen'].append(b'x' * 4 * N)", setup="table = [b'y' * N for _ in range(300)]\nmeter = {'seen': []}"
@@ -123,8 +130,8 @@ def test_a_recording_that_is_too_short_to_name_a_holder_does_not_blame_native_co
     # The table makes the first weighing long enough to be caught.
     job = leaking(KEEP, setup="kept, table = [], [[i] for i in range(2_000_000)]", steps=4000)
     with at_work(job) as process, attached(process.pid) as attachment:
-        wait_until(lambda: children(attachment.pid))
-        os.kill(children(attachment.pid)[0], signal.SIGSTOP)
+        wait_until(lambda: heap_helpers(attachment.pid))
+        os.kill(heap_helpers(attachment.pid)[0], signal.SIGSTOP)
         watch_until(grows, attachment)
     (finding,) = report("recording")["findings"]
     assert "Attach for longer" in finding["advice"] and "no Python container" not in finding["evidence"]
