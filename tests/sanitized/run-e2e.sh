@@ -25,7 +25,7 @@ left_out=(
 if [[ ${1:-} == --quick ]]; then
   shift
   # Their time is mostly PyTorch's, the browser's or the shim's. The others take the collector through the same code.
-  left_out+=(--ignore=tests/e2e/test_{examples,same_results,html,verdict,epochs,units,hosts,sampling,pytest_plugin}.py
+  left_out+=(--ignore=tests/e2e/test_{examples,same_results,html,verdict,epochs,units,hosts,sampling,pytest_plugin,manual,advice}.py
     -k 'not (torchrun or whoever_writes or tensors or a_loss_that or 1000-1024 or filled_their_table)')
 fi
 status=0
