@@ -69,6 +69,25 @@ void OnThreadEnd(void* /*unused*/) {
   GiveSlotBack(*session);
 }
 
+[[gnu::always_inline]] inline void TakeSample(Session& session, const Registers& registers, void* block, size_t size,
+                                              uint64_t period, ledger::Kind kind, const char* package) {
+  const auto address = reinterpret_cast<uintptr_t>(block);
+  // An allocator's own functions, such as jemalloc's dallocx, free behind the hooks' back.
+  if (process.filter.Confirms(address)) Remove(session, address);
+  // A library's pool thread works for whoever calls the library next, not for the line that started it.
+  const ledger::StackId stack =
+      session.stacks.Capture(registers, self.stack, package == nullptr ? OwnOrigin(session) : 0);
+  const ledger::Header& header = session.file.header();
+  Sample sample{.size = size,
+                .weight = SampleWeight(size, period),
+                .stack = stack,
+                .forks_before = header.forks.load(std::memory_order_relaxed) & 0xffffff,
+                .kind = kind};
+  sample.set_birth((os::NowNs() - header.created_ns) | 1);
+  Insert(session, address, sample);
+  if (package != nullptr && IsOutsidePython()) AwaitPythonCaller(session, address, stack, package);
+}
+
 [[gnu::always_inline]] inline void* Record(void* block, size_t size, ledger::Kind kind, const char* package) {
   ++self.records;
   Gap gap = std::exchange(self.gap, {});
@@ -89,21 +108,7 @@ void OnThreadEnd(void* /*unused*/) {
   if (block == nullptr || !IsSampled(gap, size)) return block;
 
   OnSideStack(*session, [&, period = gap.period](const Registers& registers) {
-    const auto address = reinterpret_cast<uintptr_t>(block);
-    // An allocator's own functions, such as jemalloc's dallocx, free behind the hooks' back.
-    if (process.filter.Confirms(address)) Remove(*session, address);
-    // A library's pool thread works for whoever calls the library next, not for the line that started it.
-    const ledger::StackId stack =
-        session->stacks.Capture(registers, self.stack, package == nullptr ? OwnOrigin(*session) : 0);
-    const ledger::Header& header = session->file.header();
-    Sample sample{.size = size,
-                  .weight = SampleWeight(size, period),
-                  .stack = stack,
-                  .forks_before = header.forks.load(std::memory_order_relaxed) & 0xffffff,
-                  .kind = kind};
-    sample.set_birth((os::NowNs() - header.created_ns) | 1);
-    Insert(*session, address, sample);
-    if (package != nullptr && IsOutsidePython()) AwaitPythonCaller(*session, address, stack, package);
+    TakeSample(*session, registers, block, size, period, kind, package);
   });
   return block;
 }
@@ -114,6 +119,13 @@ void* RecordBlock(void* block, size_t size, ledger::Kind kind) { return Record(b
 
 void* RecordLibraryBlock(void* block, size_t size, const char* package) {
   return Record(block, size, ledger::Kind::kHeap, package);
+}
+
+void RecordRemnant(void* block, size_t size, ledger::Kind kind) {
+  ++self.records;
+  Enter([&](Session& session, const Registers& registers) {
+    TakeSample(session, registers, block, size, 1, kind, nullptr);
+  });
 }
 
 std::optional<Sample> ForgetLikelySample(void* block) {

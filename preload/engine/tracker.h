@@ -20,6 +20,9 @@ void* RecordBlock(void* block, size_t size, ledger::Kind kind = ledger::Kind::kH
 // The same for a library's own allocator. `package` must last, and is as in ledger::LibraryQuestion.
 void* RecordLibraryBlock(void* block, size_t size, const char* package);
 
+// For what is left of a sample that ForgetBlock has just returned. It is not counted off, and stands for itself alone.
+void RecordRemnant(void* block, size_t size, ledger::Kind kind);
+
 std::optional<ledger::Sample> ForgetLikelySample(void* block);
 
 // Call before the allocator gets the block back, or another thread could be given its address first.

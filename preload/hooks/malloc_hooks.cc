@@ -38,7 +38,10 @@ template <typename Function, typename... Arguments>
 
 [[gnu::noinline]] void* ForgetAndReallocate(void* block, size_t size) {
   const std::optional<ledger::Sample> sample = ForgetBlock(block);
-  void* moved = Allocate<next::realloc>(size, block);
+  // A large block that is cut down pins the hole behind it, and would be too small to be sampled again.
+  const bool is_cut_down = sample && size != 0 && size <= sample->size / 8;
+  void* moved = is_cut_down ? next::realloc::Call(block, size) : Allocate<next::realloc>(size, block);
+  if (is_cut_down && moved != nullptr) RecordRemnant(moved, size, sample->kind);
   if (sample && moved == nullptr && size != 0) RestoreBlock(block, *sample);
   return moved;
 }

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import MIB, PROGRAMS, PYTHON, ROOT, SHIM, execute, record, script
+from harness import MIB, PROGRAMS, PYTHON, ROOT, SHIM, execute, marked_line, record, script
 
 KEPT_PER_EPOCH = 16 * 25 * 2560
 SOURCE = (ROOT / "tests/programs/known_workload.cc").read_text().splitlines()
@@ -42,6 +42,22 @@ def test_blocks_of_twice_the_period_have_no_sampling_error():
     (finding,) = result["findings"]
     assert result["job"]["sample_bytes"] == MIB // 2
     assert (finding["bytes_per_epoch"], finding["error_bytes"], finding["blocks"]) == (16 * MIB, 0, 16)
+
+
+def test_a_sampled_block_that_is_cut_down_stays_sampled_at_its_own_size():
+    job = script("""
+        import ctypes
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = libc.realloc.restype = ctypes.c_void_p
+        for epoch in range(8):
+            print("epoch", epoch, flush=True)
+            for _ in range(20):
+                block = ctypes.memset(libc.malloc(2 << 20), 1, 100_000)
+                libc.realloc(ctypes.c_void_p(block), 100_000)  # grows
+    """)
+    finding = record(PYTHON, job)["findings"][0]
+    assert finding["site"]["line"] == marked_line(job, "grows")
+    assert (finding["bytes_per_epoch"], finding["blocks"]) == pytest.approx((2_000_000, 20), rel=0.03)
 
 
 def test_mappings_follow_partial_unmaps_and_moves():
