@@ -167,6 +167,18 @@ class Chooser {
         deepest = std::max(deepest, before - at(looks[i]));
       }
     }
+    // The blocks of a cycle come and go by more than `main()` frees as it returns. But then all else follows.
+    const auto live = [&](size_t i) { return story_.tallies[looks[i].reading].live; };
+    const auto falls = [&](size_t from, size_t to) {
+      return live(from) - live(to) > std::max(4 * kMiB, live(from) / 50);
+    };
+    const auto lowest =
+        std::ranges::min_element(looks.begin() + std::ssize(looks) / 2, looks.end(), {},
+                                 [&](const Candidate& look) { return story_.tallies[look.reading].live; });
+    const bool is_unloaded = by_time && lowest + 1 == looks.end();
+    for (size_t i = looks.size() - 1; is_unloaded && i > 1 && is_late(i) && !falls(i, i - 1); --i) {
+      if (falls(i - 1, i)) end = std::min(end, i);
+    }
     looks.resize(end);
   }
 

@@ -114,9 +114,20 @@ class Blamer {
   }
 
   // What was born during the growth and is still alive, which is all that can pin it or add up to it.
-  double Survived(const Traces& traces) const {
-    const Points envelope = LowerEnvelope(evidence_.Floors(traces));
-    return GainSince(envelope, total_.since);
+  double Survived(Traces traces) const {
+    const auto gain_of = [&](const Traces& part) {
+      return GainSince(LowerEnvelope(evidence_.Floors(part)), total_.since);
+    };
+    const double gain = gain_of(traces);
+    if (gain <= 0 || 6 * evidence_.span().looks_with_ages < 5 * evidence_.looks().size()) return gain;
+    const auto ageless =
+        std::ranges::partition(traces, [](const Trace* t) { return IsBlocks(t->account) && !t->is_arena; });
+    // The floors of large temporaries wander by more than what pins a heap, but none of them gets old.
+    const Points survivors = evidence_.Survivors(traces);
+    const double old = LevelAt(survivors, survivors.back().x - length_ / 4) - LevelAt(survivors, total_.since);
+    const double most = 2 * old + std::max(gain_of({ageless.begin(), ageless.end()}), 0.0);
+    const bool is_growing_queue = gain > most && gain >= evidence_.least_gain() && evidence_.Judge(traces).odds > 3;
+    return is_growing_queue ? gain : std::min(gain, most);
   }
 
   SiteTrend Fastest(const Traces& traces, Role role) const {

@@ -109,6 +109,14 @@ class GrowthDoctor {
     return trend;
   }
 
+  // Between walks, how much of a new block is resident is a guess, whose error the rest mirrors.
+  Trend JudgeRest(const Points& rest) const {
+    const Trend trend = evidence_.Judge(rest);
+    if (trend.odds > 1 || !evidence_.has_enough_walks()) return trend;
+    const Trend walked = evidence_.Judge(evidence_.Walked(rest));
+    return walked.upper < trend.upper ? walked : trend;
+  }
+
   // The total bounds it, and so do its parts together, in which the sites' survivors say more.
   Trend BoundOfGrowth() const {
     Trend parts;
@@ -118,7 +126,7 @@ class GrowthDoctor {
       rest = Minus(std::move(rest), evidence_.Floors(site.traces));
     }
     // What an excused leak brings with it, in slack and page tables, is not held against the job.
-    if (evidence_.excused().empty() || !total_.grows()) parts = Plus(parts, evidence_.Judge(rest));
+    if (evidence_.excused().empty() || !total_.grows()) parts = Plus(parts, JudgeRest(rest));
     Trend copying = copying_;
     if (copying.shape == Trend::kUnknown) copying = {};
     Trend bound = Plus(parts.upper < total_.upper ? parts : total_, copying);

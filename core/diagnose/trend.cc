@@ -93,7 +93,7 @@ double BoundByWhatStayed(Series all_floors, Series all_survivors, bool seems_to_
   const double earlier_high = std::ranges::max(Series(floors.begin(), late), {}, &Point::y).y;
   const double late_low = std::ranges::min(Series(late, floors.end()), {}, &Point::y).y;
   const double tooth = TallestTooth(floors);
-  if (late_low > earlier_high || floors.back().y > earlier_high + tooth / 2)
+  if (late_low > earlier_high + tooth / 8 || floors.back().y > earlier_high + tooth / 2)
     return seems_to_rise ? INFINITY
                          : (floors.back().y + tooth - std::min(late[-1].y, late_low)) / (floors.back().x - late[-1].x);
   // Without ages, the lowest floors stand in. The earlier one may have caught this much that was about to go.

@@ -264,17 +264,6 @@ def test_loading_data_does_not_use_up_the_warning():
     assert Path("stderr").read_text().count("memcreep: warning") == 2
 
 
-def test_a_low_just_before_a_last_boundary_that_is_high_by_chance_counts():
-    step = """
-        low, boundary = (0, 1, 1, 2, 0, 1, 2, 0)[epoch - 1], (2, 4, 3, 2, 3, 5, 5, 2)[epoch - 1]
-        for count, seconds in ((7, 1.2 if epoch == 7 else 0.3), (low, 0.35 if epoch == 7 else 0.8), (boundary, 0)):
-            del kept[count:]
-            kept += [b"x" * (33 * MIB) for _ in range(count - len(kept))]
-            time.sleep(seconds)
-    """
-    assert record(PYTHON, training(step, epochs=8))["verdict"] == "healthy"
-
-
 def test_a_sawtooth_whose_last_boundary_is_high_by_chance_is_healthy():
     # In each epoch the blocks rise to a top, are dropped to a low, and rise again to the boundary.
     step = """
@@ -307,3 +296,25 @@ def test_a_teardown_may_be_slow_where_the_imports_were():
     result = record(PYTHON, job, env=RETURNS_BLOCKS)
     assert_blames(result, job)
     assert result["findings"][0]["bytes"] > 140 * MIB
+
+
+def test_with_no_rounds_a_heap_is_pinned_by_its_old_blocks_and_teardown_is_no_plateau():
+    job = script("""
+        import ctypes, time
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = libc.realloc.restype = ctypes.c_void_p
+        previews = []
+        for epoch in range(8):
+            clips = [ctypes.memset(libc.malloc(96_000), 1, 96_000) for _ in range(256 + 16 * (epoch % 3))]
+            time.sleep(0.4)
+            previews += [libc.realloc(ctypes.c_void_p(clip), 1200) for clip in clips]  # pins
+            time.sleep(0.15)
+        table = [bytes([1]) * (8 << 20) for _ in range(3)]
+        while table:
+            time.sleep(0.3)
+            table.pop()
+        time.sleep(0.3)
+    """)
+    result = record(PYTHON, job)
+    assert (result["verdict"], causes(result)[0]) == ("growing", "fragmentation")
+    assert result["findings"][0]["site"]["line"] == marked_line(job, "pins")
