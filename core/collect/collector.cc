@@ -192,7 +192,8 @@ void Collector::ReadAtRound(bool is_epoch, int64_t number) {
 // Without forked workers nothing is copied, and the cheap figures give a verdict its totals.
 Schedule::Purpose Collector::NextBoundary() {
   const Schedule::Purpose purpose = schedule_.NextBoundary(Age());
-  return HasForkedWorkers() || schedule_.AreWalksCheap() ? purpose : Schedule::kEssential;
+  const auto processes = static_cast<int>(std::ranges::count_if(tree_.members(), &Member::counts));
+  return HasForkedWorkers() || schedule_.AreWalksCheap(processes) ? purpose : Schedule::kEssential;
 }
 
 bool Collector::HasForkedWorkers() {
@@ -290,8 +291,9 @@ void Collector::ReadInDetail(Reading::Cause cause, std::optional<Schedule::Purpo
   if (walk_for && !is_start_up && schedule_.MayWalk(*walk_for, Age())) {
     const Duration cpu = kernel_.OwnCpuTime();
     reading = reader_.Walk(time);
-    if (reading->approximate()) reading = reader_.Walk(time);
-    schedule_.Charge(*walk_for, Age(), kernel_.OwnCpuTime() - cpu);
+    int walked = reading->processes_size();
+    if (reading->approximate()) walked += (reading = reader_.Walk(time))->processes_size();
+    schedule_.Charge(*walk_for, Age(), kernel_.OwnCpuTime() - cpu, walked);
     schedule_.NoteLevels(reader_.Gauge(), WalkedBytes(*reading));
   }
   if (!reading || reading->approximate()) {

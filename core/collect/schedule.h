@@ -32,12 +32,13 @@ class Schedule {
     if (purpose == kOptional) return spent_[kOptional] < 60ms + age / 1000;
     return spent_[kEssential] + spent_[kHigh] < (purpose == kEssential ? 500ms : 300ms) + age / 250;
   }
-  void Charge(Purpose purpose, Duration age, Duration cpu) {
+  void Charge(Purpose purpose, Duration age, Duration cpu, int processes = 1) {
     spent_[purpose == kForVerdict && MayWalk(kEssential, age) ? kEssential : purpose] += cpu;
     last_walk_ = age;
-    last_cost_ = cpu;
+    last_cost_ = cpu / std::max(processes, 1);
   }
-  bool AreWalksCheap() const { return last_cost_ < 100ms; }
+  // The last walk may have had workers to pay for that are gone now.
+  bool AreWalksCheap(int processes = 1) const { return processes * last_cost_ < 100ms; }
 
   // Call once for each new epoch. A verdict needs the first dozen, and then one whenever there are a quarter more.
   Purpose NextBoundary(Duration age) {

@@ -52,6 +52,13 @@ TEST_CASE("a verdict gets its floors when the budget is spent, at a bounded cost
   CHECK(huge.MayWalk(Schedule::kEssential, 1s));
 }
 
+TEST_CASE("a walk that was dear for its many workers does not make their parent's dear") {
+  Schedule schedule;
+  schedule.Charge(Schedule::kHigh, 1s, 150ms, 3);
+  CHECK(schedule.AreWalksCheap(1));
+  CHECK_FALSE(schedule.AreWalksCheap(3));
+}
+
 TEST_CASE("once the epochs are long over, periodic walks give the floors again") {
   Schedule schedule;
   for (int epoch = 1; epoch <= 6; ++epoch) schedule.NextBoundary(epoch * 1s);
