@@ -76,6 +76,7 @@ class Chooser {
 
  private:
   double SecondsOf(size_t reading) const { return Seconds(story_.tallies[reading].time_ns, story_.origin_ns); }
+  bool IsWalk(const Candidate& look) const { return story_.tallies[look.reading].is_measured; }
   bool IsFloor(size_t reading) const {
     const Tally& tally = story_.tallies[reading];
     return tally.is_itemized() && tally.cause != journal::Reading::DEATH;
@@ -122,8 +123,13 @@ class Chooser {
     const double usual =
         lowest.size() < 2 ? 0 : (lowest.back().x - lowest[0].x) / static_cast<double>(lowest.size() - 1);
     for (size_t i = lowest.size(); i-- > 1;) {
-      if (lowest[i].x - lowest[i - 1].x < usual / 3 || IsOneLull(first[i - 1], lowest[i - 1], lowest[i]))
+      if (lowest[i].x - lowest[i - 1].x >= usual / 3 && !IsOneLull(first[i - 1], lowest[i - 1], lowest[i])) continue;
+      // Walks are few, and they alone show copies.
+      if (has_copies_ && IsWalk(lowest[i - 1]) && !IsWalk(lowest[i]) && !IsWalk(first[i - 1])) {
+        lowest.erase(lowest.begin() + static_cast<ptrdiff_t>(i));
+      } else {
         lowest[i - 1] = first[i - 1];
+      }
     }
     lowest.erase(std::unique(lowest.begin(), lowest.end(),
                              [&](const Candidate& a, const Candidate& b) { return b.x - a.x <= usual / 50; }),

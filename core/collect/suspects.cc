@@ -91,6 +91,12 @@ std::vector<heap::Target> Suspects::Blocks(LedgerFold& fold, Instant now) {
   return blocks;
 }
 
+// Its last rise may be the one that fills it.
+bool Suspects::IsFilling(uint64_t key) const {
+  const auto site = sites_.find(key);
+  return site != sites_.end() && site->second.filled.Reaches(1, kLeastSuspectGain);
+}
+
 void Suspects::Review(LedgerFold& fold, const Figures& figures, Instant now) {
   struct Levels {
     uint64_t held = 0, survivors = 0, largest = 0, filled = 0, copied = 0;
@@ -105,7 +111,8 @@ void Suspects::Review(LedgerFold& fold, const Figures& figures, Instant now) {
     level.largest = std::max(level.largest, block.size);
   }
   for (const auto& [key, held] : figures.own) {
-    if (const auto site = site_of_stack.find(key.stack); site != site_of_stack.end() && held.untouched > 0)
+    if (const auto site = site_of_stack.find(key.stack);
+        site != site_of_stack.end() && held.untouched && (*held.untouched > 0 || IsFilling(site->second)))
       levels[site->second].filled += held.bytes - std::min(*held.untouched, held.bytes);
   }
   for (const auto& [key, held] : figures.copied) {

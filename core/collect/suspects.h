@@ -58,6 +58,7 @@ class Suspects {
 
   const Place& PlaceOf(const ledger::View& view, ledger::StackId id);
   std::vector<heap::Target> Blocks(LedgerFold& fold, Instant now);
+  bool IsFilling(uint64_t key) const;
   void FindSuspects();
   void ClearOneOffs(std::vector<heap::Target>& blocks) const;
 
