@@ -14,7 +14,7 @@ if [[ ${1:-} == --pages ]]; then
   pages=${2:-}
   shift 2
 fi
-# The recordings that are committed were made on x86-64.
+# Most of the recordings that are committed were made on x86-64.
 (($# > 0)) || set -- -n "$(nproc)" $here tests/e2e/test_{hosts,fast_paths,examples,post_mortem}.py \
   -k 'not test_post_mortem or committed_recording'
 

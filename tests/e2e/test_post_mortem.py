@@ -134,6 +134,15 @@ def test_the_committed_recording_of_a_container_that_was_killed_whole_opens(vers
     assert last["site"]["source"] == (None if version == 1 else 'last = b"y" * (epoch * 3 << 20)')
 
 
+def test_the_committed_recording_from_aarch64_gives_what_it_gave_there():
+    execute("tar", "-xf", FIXTURE.with_name("aarch64-64k-v2.tar.xz"))
+    result = report("recording")
+    assert (result["verdict"], result["growth"]["bytes_per_epoch"]) == ("growing", 4 * MIB + (64 << 10))
+    assert result["peak"]["total"] == 58_589_184
+    assert result["findings"][0]["site"]["source"].endswith("# grows")
+    assert [holder["path"] for holder in result["findings"][0]["held_by"]] == ["train.py: kept"]
+
+
 def test_a_cut_or_damaged_journal_says_so():
     shutil.copytree(FIXTURE, "copy")
     journal = max(Path("copy").glob("*.journal"), key=lambda path: path.stat().st_size)
