@@ -123,7 +123,7 @@ def test_the_committed_recording_opens():
 
 @pytest.mark.parametrize("version", [1, 2])
 def test_the_committed_recording_of_a_container_that_was_killed_whole_opens(version):
-    execute("tar", "-xf", FIXTURE.with_name(f"killed-v{version}.tar.xz"))
+    shutil.unpack_archive(FIXTURE.with_name(f"killed-v{version}.tar.xz"))
     result = report("recording")
     assert (result["verdict"], result["ending"]["kind"], len(floors(result))) == ("growing", "signalled", 7)
     assert result["findings"][0]["site"]["source"].endswith("# grows")
@@ -135,7 +135,7 @@ def test_the_committed_recording_of_a_container_that_was_killed_whole_opens(vers
 
 
 def test_the_committed_recording_from_aarch64_gives_what_it_gave_there():
-    execute("tar", "-xf", FIXTURE.with_name("aarch64-64k-v2.tar.xz"))
+    shutil.unpack_archive(FIXTURE.with_name("aarch64-64k-v2.tar.xz"))
     result = report("recording")
     assert (result["verdict"], result["growth"]["bytes_per_epoch"]) == ("growing", 4 * MIB + (64 << 10))
     assert result["peak"]["total"] == 58_589_184
