@@ -50,8 +50,10 @@ class PathWriter {
     const std::string text = node.link == Link::kMember ? objects_.memory().Text(*name, kLongestVariable)
                                                         : objects_.Text(*name, kLongestVariable);
     if (node.link == Link::kEntry && walk_[node.parent].link != Link::kNamespace) return Entry(node, text, previous);
-    if (!IsIdentifier(text)) return Unnamed(index);
     const bool is_local = node.link == Link::kLocal || node.link == Link::kFreeVariable;
+    // Every variable has a name, so its code has been freed or the budget is spent.
+    if (is_local && text.empty()) return std::nullopt;
+    if (!IsIdentifier(text)) return Unnamed(index);
     return Step{(is_local && walk_.RootAt(node.parent) == nullptr ? ".<locals>." : ".") + text};
   }
 
