@@ -188,6 +188,11 @@ class Chooser {
     looks.resize(end);
   }
 
+  static bool LivedLong(const Process& process, Interval span) {
+    const double end = std::min(process.end_seconds.value_or(INFINITY), span.end);
+    return end - std::max(process.begin_seconds, span.begin) > kLongLife * (span.end - span.begin);
+  }
+
   // From the end of a process that mattered until its successor is at work.
   std::vector<Interval> Replacements(Interval span, Rounds rounds) const {
     const std::vector<Process>& processes = story_.roles.processes;
@@ -200,8 +205,7 @@ class Chooser {
     std::vector<Interval> intervals;
     for (const Process& process : processes) {
       const double end = process.end_seconds.value_or(INFINITY);
-      const bool lived_long = end - std::max(process.begin_seconds, span.begin) > kLongLife * (span.end - span.begin);
-      if (end <= span.begin || end >= span.end || !(lived_long || is_trainer(process))) continue;
+      if (end <= span.begin || end >= span.end || !(LivedLong(process, span) || is_trainer(process))) continue;
       Interval& interval = intervals.emplace_back(Interval{end, end});
       const auto successor = std::ranges::find_if(
           processes, [&](const Process& other) { return other.begin_seconds >= end && is_trainer(other); });
@@ -219,8 +223,11 @@ class Chooser {
     CutTeardown(looks, rounds.empty());
     SpanReadings chosen{std::move(span)};
     if (looks.empty()) return chosen;
-    const std::vector<Interval> replacements =
-        Replacements({SecondsOf(looks[0].reading), SecondsOf(looks.back().reading)}, rounds);
+    const Interval whole{SecondsOf(looks[0].reading), SecondsOf(looks.back().reading)};
+    const std::vector<Interval> replacements = Replacements(whole, rounds);
+    chosen.span.has_lasting_worker = std::ranges::any_of(story_.roles.processes, [&](const Process& process) {
+      return story_.roles.groups[process.group].role == Role::kWorkers && LivedLong(process, whole);
+    });
     for (const Candidate& look : looks) {
       const double now = SecondsOf(look.reading);
       const double before = chosen.readings.empty() ? now : chosen.span.looks.back().seconds;

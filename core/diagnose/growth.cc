@@ -117,6 +117,16 @@ class GrowthDoctor {
     return walked.upper < trend.upper ? walked : trend;
   }
 
+  // A worker takes its copies with it. Where all come and go, a steep last climb is only the latest ones'.
+  Trend BoundOfCopying() const {
+    if (copying_.shape == Trend::kUnknown) return {};
+    if (evidence_.span().has_lasting_worker || copying_.grows()) return copying_;
+    Trend bound = copying_;
+    bound.upper = std::min(bound.upper, std::ranges::max(copies_, {}, &Point::y).y / evidence_.length());
+    bound.rate = std::min(bound.rate, bound.upper);
+    return bound;
+  }
+
   // The total bounds it, and so do its parts together, in which the sites' survivors say more.
   Trend BoundOfGrowth() const {
     Trend parts;
@@ -127,9 +137,7 @@ class GrowthDoctor {
     }
     // What an excused leak brings with it, in slack and page tables, is not held against the job.
     if (evidence_.excused().empty() || !total_.grows()) parts = Plus(parts, JudgeRest(rest));
-    Trend copying = copying_;
-    if (copying.shape == Trend::kUnknown) copying = {};
-    Trend bound = Plus(parts.upper < total_.upper ? parts : total_, copying);
+    Trend bound = Plus(parts.upper < total_.upper ? parts : total_, BoundOfCopying());
     bound.error = std::max(bound.upper - bound.rate, 0.0);
     // Blocks that pile up in the allocator's slack do not show in the total yet.
     const Trend live = evidence_.Judge(sites_.others);

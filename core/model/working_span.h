@@ -42,6 +42,7 @@ struct WorkingSpan {
   Part part = kWhole;
   Axis axis = kSeconds;
   double seconds_per_unit = 1;
+  bool has_lasting_worker = true;  // Otherwise they all come and go.
   std::vector<Look> looks;
   size_t looks_with_ages = 0;  // The size of each Trace::survivors that is known.
   std::vector<Trace> traces;   // Those that change.

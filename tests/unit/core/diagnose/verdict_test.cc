@@ -61,6 +61,11 @@ class Floors {
     return *this;
   }
 
+  Floors& WithBriefWorkers() {
+    span_.has_lasting_worker = false;
+    return *this;
+  }
+
   Diagnosis Judge(const std::set<Owner>& excused = {}) const {
     Books books = books_;
     books.hosts.push_back({.spans = {span_}});
@@ -131,6 +136,17 @@ TEST_CASE("copying that is carried forward for lack of page walks is no plateau"
   CHECK(Floors().With(Account::kCopied, until(2)).WalkedUntil(4).Judge().verdict == Verdict::kHealthy);
   CHECK(Floors().With(Account::kCopied, until(4)).With(Account::kHeap, Rising(3)).WalkedUntil(4).Judge().verdict ==
         Verdict::kGrowing);
+}
+
+TEST_CASE("workers that come and go cannot have gained more than they were seen to copy") {
+  const auto copies = [](double times) {
+    return
+        [=](double epoch) { return times * std::array{1, 6, 2, 9, 4, 10, 12, 24}.at(static_cast<size_t>(epoch) - 1); };
+  };
+  CHECK(Floors().With(Account::kCopied, copies(1)).Judge().verdict == Verdict::kInconclusive);
+  CHECK(Floors().With(Account::kCopied, copies(1)).WithBriefWorkers().Judge().verdict == Verdict::kHealthy);
+  CHECK(Floors().With(Account::kCopied, copies(3)).WithBriefWorkers().Judge().verdict == Verdict::kInconclusive);
+  CHECK(Floors().With(Account::kCopied, Rising(3)).WithBriefWorkers().Judge().verdict == Verdict::kGrowing);
 }
 
 TEST_CASE("growth under both thresholds is healthy") {
