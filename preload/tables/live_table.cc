@@ -20,7 +20,7 @@ bool LiveTable::Insert(uintptr_t address, const ledger::Sample& sample) {
         std::atomic_thread_fence(std::memory_order_release);
         bucket.samples[slot] = sample;
         bucket.addresses[slot].store(address, std::memory_order_release);
-        filter_.Change(address, +1);
+        filter_.Add(address);
         return true;
       }
     }
@@ -47,7 +47,7 @@ std::optional<ledger::Sample> LiveTable::Remove(uintptr_t address) {
   if (bucket == nullptr) return std::nullopt;
   const ledger::Sample sample = bucket->samples[slot];
   bucket->addresses[slot].store(0, std::memory_order_release);
-  filter_.Change(address, -1);
+  filter_.Remove(address);
   return sample;
 }
 

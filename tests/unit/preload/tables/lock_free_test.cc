@@ -56,8 +56,8 @@ TEST_CASE("samples that other threads insert are found once, while the table gro
 
 TEST_CASE("a saturated count of the filter never lets a sample through") {
   const Zeroed<shim::FreeFilter> filter;
-  for (int i = 0; i < 300; ++i) filter->Change(4096, +1);
-  for (int i = 0; i < 299; ++i) filter->Change(4096, -1);
+  for (int i = 0; i < 300; ++i) filter->Add(4096);
+  for (int i = 0; i < 299; ++i) filter->Remove(4096);
   CHECK(filter->MayHold(4096));
   CHECK(filter->Confirms(4096));
 }
@@ -66,21 +66,39 @@ TEST_CASE("the filter confirms every sample, and hardly any other block, among t
   const Zeroed<shim::FreeFilter> filter;
   constexpr uint64_t kSamples = 1 << 17, kBase = uint64_t{1} << 40;
   const auto sample = [](uint64_t i) { return kBase + (i << 20) + ledger::Mix(0, i) % (1 << 16) * 16; };
-  for (uint64_t i = 0; i < kSamples; ++i) filter->Change(sample(i), +1);
+  for (uint64_t i = 0; i < kSamples; ++i) filter->Add(sample(i));
   // Brief samples come and go beside them.
   for (uint64_t i = 0; i < kSamples; ++i) {
-    for (const int step : {+1, -1}) filter->Change(kBase / 2 + 48 * i, step);
+    filter->Add(kBase / 2 + 48 * i);
+    filter->Remove(kBase / 2 + 48 * i);
   }
   uint64_t missed = 0, mistaken = 0, left = 0;
   for (uint64_t i = 0; i < kSamples; ++i) mistaken += filter->Confirms(kBase / 2 + 48 * i);
   for (uint64_t i = 0; i < kSamples; ++i) {
     missed += !filter->Confirms(sample(i));
-    filter->Change(sample(i), -1);
+    filter->Remove(sample(i));
   }
   for (uint64_t i = 0; i < kSamples; ++i) left += filter->MayHold(sample(i));
   CHECK(missed == 0);
   CHECK(left == 0);
   CHECK(mistaken < kSamples / 500);
+}
+
+TEST_CASE("the filter keeps its samples and stays sparse at every size") {
+  const Zeroed<shim::FreeFilter> filter;
+  const auto address = [](uint64_t i) { return ledger::Mix(0, i) % (uint64_t{1} << 36) * 16; };
+  CHECK(!filter->MayHold(address(0)));
+  constexpr uint64_t kProbes = 10'000, kOthers = 1 << 30;
+  uint64_t added = 0;
+  for (uint64_t samples = 1; samples <= 1 << 17; samples *= 2) {
+    CAPTURE(samples);
+    while (added < samples) filter->Add(address(added++));
+    uint64_t missed = 0, let_through = 0;
+    for (uint64_t i = 0; i < samples; ++i) missed += !filter->Confirms(address(i));
+    for (uint64_t i = 0; i < kProbes; ++i) let_through += filter->MayHold(address(kOthers + i));
+    CHECK(missed == 0);
+    CHECK(let_through < kProbes / 12);
+  }
 }
 
 TEST_CASE("threads that intern the same strings get the same ids") {
