@@ -10,6 +10,8 @@ namespace {
 // Three rises tell a leak from a model, its gradients and its optimizer. The size is eight samples.
 constexpr int kLeastRises = 3;
 constexpr int64_t kLeastSuspectGain = 4 << 20, kLeastCopiedBytes = 8 << 20, kLeastUnexplainedGain = 32 << 20;
+// Only page walks see a buffer fill, and they may be too far apart to see it rise twice.
+constexpr int64_t kLeastSuddenFill = 16 << 20;
 constexpr size_t kMostTargetsOfStack = 500, kMostTargets = 8000;
 
 double BirthAt(Instant time) { return static_cast<double>(Nanoseconds(time)); }
@@ -34,8 +36,9 @@ void Streak::Add(int64_t level, double tolerance) {
 bool Suspects::Site::is_fleeting() const { return largest.Reaches(kLeastRises + 1, kLeastSuspectGain); }
 
 int64_t Suspects::Site::gain() const {
+  const bool fills = filled.Reaches(2, kLeastSuspectGain) || filled.Reaches(1, kLeastSuddenFill);
   return std::max({survivors.Reaches(kLeastRises, kLeastSuspectGain) ? survivors.gain() : 0,
-                   is_fleeting() ? largest.gain() : 0, filled.Reaches(2, kLeastSuspectGain) ? filled.gain() : 0,
+                   is_fleeting() ? largest.gain() : 0, fills ? filled.gain() : 0,
                    copied >= kLeastCopiedBytes ? copied : 0});
 }
 
@@ -94,12 +97,13 @@ std::vector<heap::Target> Suspects::Blocks(LedgerFold& fold, Instant now) {
 // Its last rise may be the one that fills it.
 bool Suspects::IsFilling(uint64_t key) const {
   const auto site = sites_.find(key);
-  return site != sites_.end() && site->second.filled.Reaches(1, kLeastSuspectGain);
+  return site != sites_.end() &&
+         (site->second.filled.Reaches(1, kLeastSuspectGain) || site->second.unfilled >= kLeastSuddenFill);
 }
 
 void Suspects::Review(LedgerFold& fold, const Figures& figures, Instant now) {
   struct Levels {
-    uint64_t held = 0, survivors = 0, largest = 0, filled = 0, copied = 0;
+    uint64_t held = 0, survivors = 0, largest = 0, filled = 0, unfilled = 0, copied = 0;
   };
   absl::flat_hash_map<uint64_t, Levels> levels;
   absl::flat_hash_map<uint64_t, uint64_t> site_of_stack;
@@ -112,8 +116,10 @@ void Suspects::Review(LedgerFold& fold, const Figures& figures, Instant now) {
   }
   for (const auto& [key, held] : figures.own) {
     if (const auto site = site_of_stack.find(key.stack);
-        site != site_of_stack.end() && held.untouched && (*held.untouched > 0 || IsFilling(site->second)))
+        site != site_of_stack.end() && held.untouched && (*held.untouched > 0 || IsFilling(site->second))) {
       levels[site->second].filled += held.bytes - std::min(*held.untouched, held.bytes);
+      levels[site->second].unfilled += *held.untouched;
+    }
   }
   for (const auto& [key, held] : figures.copied) {
     if (const auto site = site_of_stack.find(key.stack); site != site_of_stack.end())
@@ -128,6 +134,7 @@ void Suspects::Review(LedgerFold& fold, const Figures& figures, Instant now) {
     site.largest.Add(amount(level.largest), 0);
     if (level.filled > 0 && level.filled <= level.survivors) site.filled.Add(amount(level.filled), 0);
     site.held = amount(level.survivors);
+    site.unfilled = amount(level.unfilled);
     site.copied = amount(level.copied);
   }
   if (imported_ > imported_before + (1 << 20)) {

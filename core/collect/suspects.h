@@ -50,7 +50,7 @@ class Suspects {
     Streak survivors;  // The blocks that were there at the review before.
     Streak largest;    // One block, which is replaced by a larger one.
     Streak filled;     // The resident part of blocks that are not yet all resident.
-    int64_t held = 0, copied = 0;
+    int64_t held = 0, unfilled = 0, copied = 0;
     Instant first_seen;
     bool is_fleeting() const;
     int64_t gain() const;

@@ -168,6 +168,13 @@ def test_a_buffer_that_is_filling():
     assert "make the buffer smaller" in finding["advice"]
 
 
+def test_a_buffer_that_fills_between_two_page_walks():
+    before = "import numpy\nring = numpy.zeros(96 * MIB, 'uint8')  # grows\nring[: 8 * MIB] = 1"
+    job = training("if epoch == 4: ring[:] = 1\nif os.path.exists('stop'): break", before, epochs=200)
+    finding = finding_at(record_until(lambda result: (finding_at(result, job) or {}).get("held_by"), job), job)
+    assert paths(finding) == ["job.py: ring"]
+
+
 def test_a_look_leaves_shared_pages_shared():
     # The holder lies behind all the samples, so that the look must read them. Reading them in any other way would copy
     # each page that the worker shares.
