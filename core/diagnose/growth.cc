@@ -109,10 +109,20 @@ class GrowthDoctor {
     return trend;
   }
 
-  // Between walks, how much of a new block is resident is a guess, whose error the rest mirrors.
+  Trend AtMost(Trend trend, double gain) const {
+    trend.upper = std::min(trend.upper, gain / evidence_.length());
+    trend.rate = std::min(trend.rate, trend.upper);
+    return trend;
+  }
+
   Trend JudgeRest(const Points& rest) const {
-    const Trend trend = evidence_.Judge(rest);
-    if (trend.odds > 1 || !evidence_.has_enough_walks()) return trend;
+    Trend trend = evidence_.Judge(rest);
+    if (trend.odds > 1) return trend;
+    // A heap's slack wanders by whole blocks. Under that, a line can have gained only its range and one more such fall.
+    if (const double tooth = TallestTooth(rest); tooth >= evidence_.least_gain())
+      trend = AtMost(trend, RangeOf(rest) + tooth);
+    if (!evidence_.has_enough_walks()) return trend;
+    // Between walks, how much of a new block is resident is a guess, whose error the rest mirrors.
     const Trend walked = evidence_.Judge(evidence_.Walked(rest));
     return walked.upper < trend.upper ? walked : trend;
   }
@@ -121,10 +131,7 @@ class GrowthDoctor {
   Trend BoundOfCopying() const {
     if (copying_.shape == Trend::kUnknown) return {};
     if (evidence_.span().has_lasting_worker || copying_.grows()) return copying_;
-    Trend bound = copying_;
-    bound.upper = std::min(bound.upper, std::ranges::max(copies_, {}, &Point::y).y / evidence_.length());
-    bound.rate = std::min(bound.rate, bound.upper);
-    return bound;
+    return AtMost(copying_, std::ranges::max(copies_, {}, &Point::y).y);
   }
 
   // The total bounds it, and so do its parts together, in which the sites' survivors say more.

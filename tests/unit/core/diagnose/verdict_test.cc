@@ -186,6 +186,17 @@ TEST_CASE("slack that ratchets up a little is a heap settling, but steady or lar
   CHECK(CausesOf(judge(1, {10, 12, 14, 17, 19, 21, 23, 25})) == std::vector{Cause::kFragmentation});
 }
 
+TEST_CASE("slack that wanders within a harmless range is healthy, and within a larger one is not") {
+  const auto judge = [](double scale) {
+    const auto slack = [&](double epoch) {
+      return scale * std::array{11, 11, 11, 28, 21, 21, 22, 29}.at(static_cast<size_t>(epoch) - 1);
+    };
+    return Floors().With(Account::kHeap, Rising(0, 300)).With(Account::kAllocatorSlack, slack).Judge().verdict;
+  };
+  CHECK(judge(1) == Verdict::kHealthy);
+  CHECK(judge(2) == Verdict::kInconclusive);
+}
+
 TEST_CASE("the nodes of a kept graph are a leak, however little they weigh beside what they pin") {
   const auto causes = [](const std::string& function) {
     Floors floors;
