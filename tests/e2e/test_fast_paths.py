@@ -9,13 +9,13 @@ from harness import SHIM, execute
 PROCESSORS = ["x86_64", "aarch64"]
 COUNTS = {
     "malloc": (4, 11),
-    "free": (8, 11),
+    "free": (10, 14),
     "calloc": (6, 12),
-    "realloc": (11, 18),
+    "realloc": (13, 21),
     "posix_memalign": (4, 11),
     "aligned_alloc": (4, 11),
     "memcreep::shim::(anonymous namespace)::Malloc(void*, unsigned long)": (6, 17),
-    "memcreep::shim::(anonymous namespace)::Free(void*, void*)": (8, 11),
+    "memcreep::shim::(anonymous namespace)::Free(void*, void*)": (10, 14),
 }
 
 

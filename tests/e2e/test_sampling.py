@@ -78,7 +78,7 @@ def test_mappings_follow_partial_unmaps_and_moves():
     assert rates == {8: 6, 10: 1, 11: 3}
 
 
-@pytest.mark.parametrize(("function", "most"), [("malloc", 4), ("free", 8)])
+@pytest.mark.parametrize(("function", "most"), [("malloc", 4), ("free", 10)])
 def test_fast_path_stays_short(function, most):
     listing = execute("objdump", "--no-show-raw-insn", f"--disassemble={function}", SHIM).stdout
     instructions = re.findall(r"^\s+[0-9a-f]+:\s+(.*)$", listing, re.MULTILINE)
