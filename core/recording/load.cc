@@ -149,8 +149,12 @@ std::vector<LedgerFile> ListLedgers(const fs::path& directory) {
     const auto mapped = name.ends_with(ledger::kLedgerSuffix) ? MappedLedger::Open(directory / name, false) : nullptr;
     if (!mapped) continue;
     const ledger::Header& header = mapped->view().header();
-    files.push_back({header.created_ns, header.nonce, {header.pid_namespace, header.pid}, header.forked != 0,
- (header.exit_status & ledger::kExited) != 0, name});
+    files.push_back({header.created_ns,
+                     header.nonce,
+                     {header.pid_namespace, header.pid},
+                     header.forked != 0,
+                     (header.exit_status & ledger::kExited) != 0,
+                     name});
   }
   std::ranges::sort(files, {}, &LedgerFile::created_ns);
   absl::flat_hash_map<std::pair<uint64_t, uint32_t>, LedgerFile*> latest;
