@@ -96,7 +96,8 @@ def test_a_pool_that_runs_ahead_of_its_consumer():
     before = "def decode(index):\n    time.sleep(0.02)\n    return b'x' * 2 * N"
     setup = "pool = multiprocessing.Pool(1)\nresults = pool.imap(decode, range(1000))"
     job = leaking("next(results)", before, setup, "import multiprocessing")
-    result = record_until(lambda result: result["findings"] and result["findings"][0]["held_by"], job)
+    # On a busy machine the worker can stall, and the first seconds are then a plateau.
+    result = record_until(lambda result: any(f["held_by"] and f["bytes"] > 24 * MIB for f in result["findings"]), job)
     assert paths(result["findings"][0]) == ["job.py main(): results._items"]
     assert "imap does not wait" in result["findings"][0]["advice"]
 
