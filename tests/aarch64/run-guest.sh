@@ -14,9 +14,6 @@ if [[ ${1:-} == --pages ]]; then
   pages=${2:-}
   shift 2
 fi
-# Most of the recordings that are committed were made on x86-64.
-(($# > 0)) || set -- -n "$(nproc)" $here tests/e2e/test_{hosts,fast_paths,examples,post_mortem}.py \
-  -k 'not test_post_mortem or committed_recording'
 
 make_disk() {
   mapfile -t packages < <(grep -hv '^#' $here/guest-packages.txt cmake/aarch64/libraries.txt)
@@ -67,12 +64,26 @@ cp $here/init "$scratch/initial/"
 { git ls-files --cached --others --exclude-standard && ls -d build/aarch64/{bin,lib,tests/{hosts,programs}} dist/*{aarch64.whl,arm64.deb}; } |
   tar -cf "$scratch/initial/checkout.tar" --exclude CMakeFiles --ignore-failed-read -T -
 echo "$PWD" >"$scratch/initial/checkout"
-printf '%q ' "$@" >"$scratch/initial/arguments"
-date +%s >"$scratch/initial/now"
-(cd "$scratch/initial" && find . | cpio --quiet -o -H newc) >"$scratch/initramfs"
 
-qemu-system-aarch64 -machine virt -cpu max,pauth-impdef=on,sve=off,lpa2=off -smp "$(nproc)" -m 4096 \
-  -nodefaults -display none -no-reboot -serial stdio -kernel "$kernel" -initrd "$scratch/initramfs" \
-  -append "console=ttyAMA0 loglevel=3 panic=-1" -device virtio-blk-device,drive=disk \
-  -drive "if=none,id=disk,format=raw,snapshot=on,file=$guest/disk" </dev/null | tee "$scratch/console"
-grep -q "^The tests passed with pages of $((pages * 1024)) bytes" "$scratch/console"
+boot() {
+  printf '%q ' "$@" >"$scratch/initial/arguments"
+  date +%s >"$scratch/initial/now"
+  (cd "$scratch/initial" && find . | cpio --quiet -o -H newc) >"$scratch/initramfs"
+  # Emulation would spend the budget for page walks at once. So the examples get a clock that counts instructions, and
+  # one processor, since each would be charged for the others' turns.
+  local processors=(-smp "$(nproc)")
+  [[ $* != *test_examples* ]] || processors=(-smp 1 -icount "shift=0,sleep=off")
+  qemu-system-aarch64 -machine virt -cpu max,pauth-impdef=on,sve=off,lpa2=off "${processors[@]}" -m 4096 \
+    -nodefaults -display none -no-reboot -serial stdio -kernel "$kernel" -initrd "$scratch/initramfs" \
+    -append "console=ttyAMA0 loglevel=3 panic=-1" -device virtio-blk-device,drive=disk \
+    -drive "if=none,id=disk,format=raw,snapshot=on,file=$guest/disk" </dev/null | tee "$scratch/console"
+  grep -q "^The tests passed with pages of $((pages * 1024)) bytes" "$scratch/console"
+}
+
+if (($# > 0)); then
+  boot "$@"
+else
+  # Most of the recordings that are committed were made on x86-64.
+  boot -n "$(nproc)" $here tests/e2e/test_{hosts,fast_paths,post_mortem}.py -k 'not test_post_mortem or committed_recording'
+  boot tests/e2e/test_examples.py
+fi
