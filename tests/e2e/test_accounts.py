@@ -6,7 +6,21 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import BUILD, MIB, PROGRAMS, PYTHON, ROOT, causes, execute, floors, marked_line, record, report, script
+from harness import (
+    BUILD,
+    MIB,
+    PROGRAMS,
+    PYTHON,
+    ROOT,
+    causes,
+    execute,
+    floors,
+    marked_line,
+    memcreep,
+    record,
+    report,
+    script,
+)
 
 STEP = 8 * MIB
 PROGRAM = PROGRAMS / "grow_one_account"
@@ -51,6 +65,8 @@ def test_one_account_grows_and_the_others_stay_flat(way, account, cause):
     assert result["growth"]["bytes_per_epoch"] == pytest.approx(STEP if account else 0, abs=0.05 * STEP)
     if way in ("threads", "copied", "unlinked-never"):
         assert result["findings"][0]["site"]["line"] == marked_line(ROOT / "tests/programs/grow_one_account.cc", way)
+    is_titled_unknown = ": memory that no line accounts for" in memcreep("report", "recording").stdout
+    assert is_titled_unknown == (account == "unexplained")
 
 
 def test_page_cache_stands_beside_the_total():

@@ -37,6 +37,9 @@ std::string KeptThings(const Finding& finding, const Holder& holder) {
 }
 
 std::string LeakTitle(const Finding& finding) {
+  // What nothing explains has this cause too, though it may be no mapping at all.
+  if (finding.cause == Cause::kMappingLeak && finding.stacks.empty() && finding.path.empty())
+    return "memory that no line accounts for";
   const Holder holder = finding.held_by.empty() ? Holder() : finding.held_by[0];
   const std::string things = KeptThings(finding, holder);
   if (holder.kind == HolderKind::kGarbage) return things + " pile up in garbage cycles";
