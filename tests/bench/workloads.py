@@ -5,7 +5,7 @@ import zlib
 from pathlib import Path
 
 EPOCHS = 3
-LEAKING_EPOCHS = 18  # About five minutes, while it shares a CPU.
+LEAKING_EPOCHS = 18  # Three to five minutes, while it shares a CPU.
 
 
 def build_objects():
