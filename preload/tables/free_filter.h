@@ -7,8 +7,7 @@
 //
 // Invariants and ordering:
 // - The mask only grows. A sample is counted in the level that its Add saw and in all larger ones, so no level has to
-// be
-//   filled when it comes into use. Smaller ones go stale.
+//   be filled when it comes into use. Smaller ones go stale.
 // - An address is counted from before malloc returns until free is called. So the job's own ordering puts each look for
 //   it after its Add, and relaxed loads then see that count, and that mask or a larger one.
 // - A count that reaches the top stays there, which costs time and never a sample.
