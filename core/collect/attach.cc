@@ -94,6 +94,11 @@ void RecordAttached(const Launch& launch, const ledger::Place& place, std::optio
   close(ledger::kCollectorLockFd);
   const UniqueFd lock = OpenAt(AT_FDCWD, place.ledgers.c_str(), O_RDONLY | O_DIRECTORY);
   flock(lock.get(), LOCK_EX);
+  // The job has no ledger to show that it lives, and without this a reader would wait for the recording to end.
+  const std::string sign_name(ledger::kAttachedFile);
+  const UniqueFd sign = OpenAt(lock.get(), sign_name.c_str(), O_CREAT | O_RDWR);
+  flock(sign.get(), LOCK_EX);
+  const auto take_sign_down = [&] { unlinkat(lock.get(), sign_name.c_str(), 0); };
   sigset_t stops;
   sigemptyset(&stops);
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
@@ -114,10 +119,14 @@ void RecordAttached(const Launch& launch, const ledger::Place& place, std::optio
   for (bool is_stopped = false; !is_stopped;) {
     const Instant next = collector.Step();
     // Workers that are killed with it belong in the post-mortem. One that lives on does not keep the user waiting.
-    if (collector.attached() == nullptr) end = std::min(end, Now() + 1s);
+    if (collector.attached() == nullptr) {
+      end = std::min(end, Now() + 1s);
+      take_sign_down();
+    }
     is_stopped =
         collector.IsJobOver() || Now() >= end || Wait(collector, signals, std::min(next, end), watches_for_exit);
   }
+  take_sign_down();
   collector.Finish();
   LeaveLedgers(place.output.c_str(), place.ledgers.c_str(), lock.get());
   sigprocmask(SIG_UNBLOCK, &stops, nullptr);

@@ -23,7 +23,8 @@ namespace memcreep::ledger {
 inline constexpr std::string_view kJobFile = "job";
 inline constexpr std::string_view kLedgersPrefix = "ledgers-";
 inline constexpr std::string_view kLedgerSuffix = ".ledger";
-inline constexpr std::string_view kHoldSuffix = ".hold";  // Locked by `run`, and holds its job's pid.
+inline constexpr std::string_view kHoldSuffix = ".hold";       // Locked by `run`, and holds its job's pid.
+inline constexpr std::string_view kAttachedFile = "attached";  // Locked by `attach` while it follows a living job.
 inline constexpr std::string_view kWarnedFile = "warned";
 
 struct Place {

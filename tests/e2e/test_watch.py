@@ -13,7 +13,9 @@ from pathlib import Path
 
 import pyte
 import pytest
+from attached import at_work, attached
 from harness import MEMCREEP, PYTHON, TIMEOUT, environment, memcreep, record, script, wait_until
+from holder_jobs import leaking
 
 # It grows for eight epochs, and then waits for its input to be closed.
 JOB = """
@@ -157,6 +159,14 @@ def test_a_slow_step_shows_progress_on_a_terminal_only():
         assert shown.status() == 0
         assert shown.text().startswith("INCONCLUSIVE")
     assert piped.communicate(timeout=TIMEOUT) == (None, b"")
+
+
+def test_a_report_does_not_wait_for_an_attachment_to_end():
+    with at_work(leaking("pass", steps=4000)) as process, attached(process.pid):
+        wait_until(lambda: list(Path("recording").glob("*.journal")))
+        with terminal("report", "recording") as shown:
+            assert shown.status() == 0
+            assert not re.search(rb"to finish\.\.\. [4-9] s", shown.raw)
 
 
 @pytest.mark.parametrize("words", ["report --format html", "export --format pprof"])
