@@ -14,6 +14,8 @@ constexpr double kOddsAgainstSurvivors = 50;
 constexpr size_t kLeastDifferencesForSigns = 8;
 // Changes under this share of the least gain are not told apart.
 constexpr double kResolution = 1.0 / 64;
+// As a share of the series.
+constexpr double kLongestStall = 0.1;
 
 using Series = std::span<const Point>;
 
@@ -26,6 +28,21 @@ Trend TrendOf(const Regime& regime, Series series) {
           .upper = std::max(regime.high, 0.0),
           .odds = regime.odds,
           .since = series[regime.begin].x};
+}
+
+// Earlier regimes that rose at least half as fast show how long a rise has lasted. A job that stalls for a moment, as
+// on a busy machine, has not begun anew.
+size_t BeginOfRise(Series series, size_t regime, double rate, double resolution) {
+  const auto keeps_up = [&](size_t from, size_t to) {
+    return series[to].y > series[from].y && series[to].y - series[from].y >= rate * (series[to].x - series[from].x) / 2;
+  };
+  size_t begin = regime;
+  while (begin > 0 && series[begin - 1].y < series[begin].y && keeps_up(begin - 1, regime)) --begin;
+  for (size_t i = begin; i-- > 0 && series[i].y < series[i + 1].y + resolution;) {
+    if (series[begin].x - series[i + 1].x > kLongestStall * LengthOf(series)) break;
+    if (keeps_up(i, i + 1) && keeps_up(i, series.size() - 1)) begin = i;
+  }
+  return begin;
 }
 
 // The youngest blocks have not had the time to be freed.
@@ -157,11 +174,7 @@ class TrendJudge {
 
   std::optional<Trend> AsLine(Series series, const Regime& regime, double tests) const {
     Trend trend = TrendOf(regime, series);
-    // An earlier regime that rose at least as fast shows how long the rise has lasted.
-    for (size_t i = regime.begin;
-         i-- > 0 && series[regime.begin].y - series[i].y >= trend.rate * (series[regime.begin].x - series[i].x) / 2 &&
-         series[i].y < series[i + 1].y;)
-      trend.since = series[i].x;
+    trend.since = series[BeginOfRise(series, regime.begin, trend.rate, resolution_)].x;
     const double length = series.back().x - trend.since;
     const double gain = trend.rate * length;
     // A late rise that is no taller than an earlier tooth is the next tooth.

@@ -210,6 +210,18 @@ TEST_CASE("the error rates on thousands of made-up series are within the manual'
   CHECK(10 * all.covered >= 9 * all.intervals);
 }
 
+TEST_CASE("a rise that stalls for a moment began before the stall, and one that rests for long began after") {
+  const auto since = [](size_t rest) {
+    std::vector<double> levels = {0};
+    for (size_t i = 1; i < 50; ++i) levels.push_back(levels.back() + (i + rest >= 35 && i < 35 ? 0 : 5));
+    const Trend trend = TrendOfLevels(levels);
+    CHECK(trend.grows());
+    return trend.since;
+  };
+  CHECK(since(3) == 1);
+  CHECK(since(15) >= 34);
+}
+
 TEST_CASE("a series that rises in uneven jumps is not bounded by its rests") {
   const Trend trend = TrendOfLevels({100, 120, 120, 150, 150, 210, 330, 330});
   CHECK(trend.upper > 10);
