@@ -206,6 +206,8 @@ class Blamer {
     }
     // Noise in one account is the mirror of noise in another, so a remainder must carry a good part of the total.
     if (trend.rate - overhead < total_.rate * (trend.grows() ? 0.25 : 0.5)) return;
+    // Beside a leak, the total's growth is no evidence for anything else.
+    if (blame_.sum.rate >= total_.rate / 3 && MayBeJitter(trend.rate * evidence_.length(), floors)) return;
     if (!IsUnexplained(role)) return FindFragmentation(role, trend);
     Finding finding = FindingAt(FactsOf(kUnexplained).cause, {role}, {}, evidence_);
     finding.bytes = evidence_.Held(kUnexplained, role);

@@ -103,10 +103,16 @@ class GrowthDoctor {
     const Trend whole = copying_.grows() ? Plus(total_, copying_) : total_;
     const bool is_clear =
         (total_.grows() || copying_.grows()) && whole.rate > whole.error && whole.upper >= findings.rate / 2;
-    if (is_clear && evidence_.excused().empty()) return whole;
+    if (is_clear && evidence_.excused().empty() && !DiffersByJitter(whole, findings)) return whole;
     Trend trend = findings;
     if (evidence_.excused().empty()) trend.upper = std::max(trend.upper, BoundOfGrowth().upper);
     return trend;
+  }
+
+  // A few troughs of a heap's slack can line up by chance, and then lend the total a slope that its lines do not have.
+  bool DiffersByJitter(const Trend& whole, const Trend& findings) const {
+    return findings.error <= std::max(whole.error, findings.rate / 10) &&
+           MayBeJitter(std::abs(whole.rate - findings.rate) * evidence_.length(), floors_);
   }
 
   Trend AtMost(Trend trend, double gain) const {

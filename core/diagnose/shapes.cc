@@ -121,6 +121,11 @@ Points Troughs(std::span<const Point> points) {
   return troughs;
 }
 
+bool MayBeJitter(double gain, std::span<const Point> points) {
+  constexpr size_t kTroughsBeyondChance = 8;
+  return gain < 2 * TallestTooth(points) && Troughs(points).size() < kTroughsBeyondChance;
+}
+
 std::optional<Stairs> FindStairs(std::span<const Point> points, size_t least_stairs, double resolution, double coda) {
   std::vector<Climb> climbs = FindClimbs(points, resolution);
   if (climbs.size() < std::max(least_stairs, kLeastStairs)) return std::nullopt;

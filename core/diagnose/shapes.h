@@ -14,6 +14,9 @@ double TallestTooth(std::span<const Point> points);
 // The lowest point between each two tall teeth, before the first, and after the last.
 Points Troughs(std::span<const Point> points);
 
+// Whether a tooth at each end could make such a gain, and the troughs are too few to rule that out.
+bool MayBeJitter(double gain, std::span<const Point> points);
+
 // Rises with rests between them, that have not stopped: a leak in something that runs now and then.
 struct Stairs {
   double rate = 0, error = 0;

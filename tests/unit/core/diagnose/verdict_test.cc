@@ -284,6 +284,17 @@ TEST_CASE("small blocks that gain a few MiB while the total stays level are no l
   CHECK(floors.Judge().verdict == Verdict::kHealthy);
 }
 
+TEST_CASE("slack whose troughs line up by chance adds neither a finding nor a rate to a leak's") {
+  const auto jittery = [](double epoch) {
+    return std::array{0, 31, 6, 43, 12, 40, 18, 40}.at(static_cast<size_t>(epoch) - 1);
+  };
+  const Diagnosis diagnosis = Floors().With(Account::kHeap, Rising(3)).With(Account::kAllocatorSlack, jittery).Judge();
+  CHECK(CausesOf(diagnosis)[0] == Cause::kHeapLeak);
+  CHECK(std::ranges::count(diagnosis.findings, true, &Finding::is_growing) == 1);
+  CHECK(diagnosis.growth.bytes_per_epoch.value() == Approx(3 * kMiB).epsilon(0.02));
+  CHECK(diagnosis.growth.upper_bytes_per_second.value() * 2 >= 5 * kMiB);
+}
+
 TEST_CASE("the rate is the total's where that rises unevenly, and far faster than the line that is sure") {
   const auto uneven = [](double epoch) {
     return std::array{0, 4, 13, 13, 27, 41, 42, 41}.at(static_cast<size_t>(epoch) - 1);
