@@ -9,6 +9,9 @@ from pathlib import Path
 
 from harness import MEMCREEP, PYTHON, TIMEOUT, environment, memcreep, report, wait_until
 
+# Long enough that one stall of a busy machine is a small part of the recording.
+LEAST_SECONDS = 5
+
 
 @contextlib.contextmanager
 def at_work(job, python=PYTHON, launcher=(), env=None, status=0):
@@ -39,18 +42,21 @@ def attached(pid, *flags, launcher=()):
 
 
 def watch_until(condition, attachment):
+    """The first report for which `condition` holds, or None if the recording ends before."""
     while attachment.poll() is None:
         time.sleep(0.4)
         done = memcreep("report", "recording", "--format", "json", status=None)
-        if done.returncode == 0 and condition(json.loads(done.stdout)):
-            break
+        result = json.loads(done.stdout) if done.returncode == 0 else None
+        if result and result["job"]["seconds"] >= LEAST_SECONDS and condition(result):
+            return result
+    return None
 
 
 def attach_until(condition, job, **options):
     """The report, once `condition` holds for it or the job has run out of steps."""
     with at_work(job, **options) as process, attached(process.pid) as attachment:
-        watch_until(condition, attachment)
-    return report("recording")
+        result = watch_until(condition, attachment)
+    return result or report("recording")
 
 
 def grows(result):

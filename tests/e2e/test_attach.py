@@ -207,14 +207,15 @@ def test_without_the_right_to_read_its_memory_the_kernel_still_answers():
         {PYTHON} job.py > log &
         until [ -e started ]; do sleep 0.05; done
         "$0" attach $! -o recording &
-        until "$0" report recording --format json 2> /dev/null | grep -q '"verdict": *"growing"'
+        until "$0" report recording --format json > report.json 2> /dev/null &&
+            grep -q '"verdict": *"growing"' report.json
         do kill -0 $!; sleep 0.4; done
         touch stop
         wait
     """
     done = execute("unshare", "--map-root-user", *NO_CAPABILITIES, "sh", "-ec", commands, MEMCREEP)
     assert "not dumpable" in done.stderr and "CAP_SYS_PTRACE" in done.stderr
-    result = report("recording")
+    result = json.loads(Path("report.json").read_text())
     assert grows(result) and result["findings"][0]["held_by"] == []
     assert "CAP_SYS_PTRACE" in json.dumps(result)
 
