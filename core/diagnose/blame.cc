@@ -126,8 +126,10 @@ class Blamer {
     const Points survivors = evidence_.Survivors(traces);
     const double old = LevelAt(survivors, survivors.back().x - length_ / 4) - LevelAt(survivors, total_.since);
     const double most = 2 * old + std::max(gain_of({ageless.begin(), ageless.end()}), 0.0);
-    const bool is_growing_queue = gain > most && gain >= evidence_.least_gain() && evidence_.Judge(traces).odds > 3;
-    return is_growing_queue ? gain : std::min(gain, most);
+    if (gain <= most || gain < evidence_.least_gain()) return std::min(gain, most);
+    // A queue grows with no old blocks. But the last floor may stand on temporaries, so its trend is the limit.
+    const Trend trend = evidence_.Judge(traces);
+    return trend.odds > 3 ? std::clamp(trend.upper * length_, most, gain) : most;
   }
 
   SiteTrend Fastest(const Traces& traces, Role role) const {

@@ -45,7 +45,13 @@ class Floors {
     return *this;
   }
 
-  // These two apply to the latest series.
+  // These three apply to the latest series.
+  Floors& Surviving(const std::function<double(double)>& mib) {
+    for (const Look& look : span_.looks)
+      span_.traces.back().survivors.push_back(static_cast<float>(mib(look.x) * kMiB));
+    span_.looks_with_ages = span_.looks.size();
+    return *this;
+  }
   Floors& Within(const std::function<double(double)>& mib) {
     for (const Look& look : span_.looks)
       span_.traces.back().allocated.push_back(static_cast<float>(mib(look.x) * kMiB));
@@ -282,6 +288,13 @@ TEST_CASE("small blocks that gain a few MiB while the total stays level are no l
   Floors floors;
   floors.Sampling(512 << 10, 17 << 10).With(Account::kHeap, Rising(1)).With(Account::kAllocatorSlack, Rising(-1, 30));
   CHECK(floors.Judge().verdict == Verdict::kHealthy);
+}
+
+TEST_CASE("temporaries at the last floor do not make a leak of the few blocks that pin a heap") {
+  Floors floors;
+  floors.With(Account::kHeap, Rising(0.6)).Surviving(Rising(0.6));
+  floors.With(Account::kHeap, [](double epoch) { return epoch >= 7 ? 24 : 0; });
+  CHECK(CausesOf(floors.With(Account::kAllocatorSlack, Rising(40)).Judge())[0] == Cause::kFragmentation);
 }
 
 TEST_CASE("slack whose troughs line up by chance adds neither a finding nor a rate to a leak's") {
