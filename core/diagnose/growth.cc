@@ -153,9 +153,11 @@ class GrowthDoctor {
     Trend bound = Plus(parts.upper < total_.upper ? parts : total_, BoundOfCopying());
     bound.error = std::max(bound.upper - bound.rate, 0.0);
     // Blocks that pile up in the allocator's slack do not show in the total yet.
-    const Trend live = evidence_.Judge(sites_.others);
-    if (live.odds > 1 && live.rate > bound.upper) bound = live;
-    return bound;
+    Trend live = evidence_.Judge(sites_.others);
+    if (live.odds <= 1 || live.rate <= bound.upper) return bound;
+    // A few samples are less sure than the kernel's figures, and do not take back the rise that those show.
+    live.error = std::min(live.error, live.rate - (bound.rate - bound.error));
+    return live;
   }
 
   Curve CurveOf(bool grows) const {

@@ -290,6 +290,18 @@ TEST_CASE("small blocks that gain a few MiB while the total stays level are no l
   CHECK(floors.Judge().verdict == Verdict::kHealthy);
 }
 
+TEST_CASE("a handful of samples does not blur a creep that the kernel shows") {
+  const auto sampled = [](double epoch) {
+    return std::array{0.0, 0.0, 0.0, 0.6, 0.6, 0.6, 1.2, 1.8}.at(static_cast<size_t>(epoch) - 1);
+  };
+  Floors floors;
+  floors.Sampling(512 << 10, 200 << 10).With(Account::kHeap, sampled);
+  floors.With(Account::kAllocatorSlack, [&](double epoch) { return 6 + 0.2 * epoch - sampled(epoch); });
+  const Diagnosis diagnosis = floors.Judge();
+  CHECK(diagnosis.verdict == Verdict::kHealthy);
+  CHECK(diagnosis.growth.bytes_per_epoch.value() - diagnosis.growth.error_bytes.value() > 0.1 * kMiB);
+}
+
 TEST_CASE("temporaries at the last floor do not make a leak of the few blocks that pin a heap") {
   Floors floors;
   floors.With(Account::kHeap, Rising(0.6)).Surviving(Rising(0.6));
