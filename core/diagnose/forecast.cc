@@ -43,14 +43,20 @@ struct Paths {
 
 // Floors are measured far more exactly than peaks, so theirs is the rate unless the peaks clearly climb faster.
 Growth GrowthOfPeaks(const Course& course, const WorkingSpan& span, Growth growth, double filling_rate) {
-  Points peaks;
+  Points peaks, above_floors;
   for (const Epoch* epoch : EvenlySpacedFloors(course)) {
-    if (epoch->life == course.epochs.back().life && epoch->floor->seconds >= span.looks[0].seconds &&
-        epoch->floor->seconds <= span.looks.back().seconds)
-      peaks.push_back({epoch->position * span.seconds_per_unit, static_cast<double>(epoch->peak.total())});
+    if (epoch->life != course.epochs.back().life || epoch->floor->seconds < span.looks[0].seconds ||
+        epoch->floor->seconds > span.looks.back().seconds)
+      continue;
+    const double x = epoch->position * span.seconds_per_unit;
+    peaks.push_back({x, static_cast<double>(epoch->peak.total())});
+    above_floors.push_back({x, static_cast<double>(epoch->peak.total() - epoch->floor->total())});
   }
-  const Trend trend = JudgeTrend(peaks, {.least_gain = 32 * kMiB, .tests = 10, .coda = 0.5});
-  if (!trend.grows() || trend.rate - trend.error - filling_rate <= growth.upper_bytes_per_second) return growth;
+  const Standard standard{.least_gain = 32 * kMiB, .tests = 10, .coda = 0.5};
+  const Trend trend = JudgeTrend(peaks, standard);
+  const double faster = trend.rate - trend.error - filling_rate - growth.upper_bytes_per_second.value_or(0);
+  // Peaks that only rose with the floors, until a cache was full, stop where those do.
+  if (!trend.grows() || faster <= 0 || JudgeTrend(above_floors, standard).upper < faster / 2) return growth;
   return {.bytes_per_second = trend.rate - filling_rate,
           .error_bytes_per_second = trend.error,
           .upper_bytes_per_second = trend.upper - filling_rate};

@@ -21,15 +21,18 @@ class MadeUpJob {
   }
 
   void RunEpochs(int count, int64_t floor_mib, int64_t leak_mib, int64_t planned = 0) {
-    for (int number = 1; number <= count; ++number) {
-      Hold(floor_mib + (number - 1) * leak_mib, journal::Reading::BOUNDARY);
-      journal::Mark& mark = host_.marks.emplace_back();
-      mark.set_process(1);
-      mark.set_time_ns(now_);
-      mark.set_number(number);
-      mark.set_planned(planned);
-      for (int tick = 0; tick < 9; ++tick) Hold(floor_mib + number * leak_mib + 100);
-    }
+    for (int number = 1; number <= count; ++number)
+      RunEpoch(number, floor_mib + (number - 1) * leak_mib, floor_mib + number * leak_mib + 100, planned);
+  }
+
+  void RunEpoch(int number, int64_t opening_mib, int64_t peak_mib, int64_t planned) {
+    Hold(opening_mib, journal::Reading::BOUNDARY);
+    journal::Mark& mark = host_.marks.emplace_back();
+    mark.set_process(1);
+    mark.set_time_ns(now_);
+    mark.set_number(number);
+    mark.set_planned(planned);
+    for (int tick = 0; tick < 9; ++tick) Hold(peak_mib);
   }
 
   void Hold(int64_t mib, journal::Reading::Cause cause = journal::Reading::PERIODIC) {
@@ -152,6 +155,23 @@ TEST_CASE_METHOD(MadeUpJob, "the forecast follows the peaks to the limit, swap i
   CHECK(forecast.fits == false);
   CHECK(End(0, {.epochs = 30}).forecast.needed_bytes == 600 * kMiB);
   CHECK(End(0, {.epochs = 30}).forecast.fits == true);
+}
+
+TEST_CASE_METHOD(MadeUpJob, "peaks that rose with a cache stop where it is full") {
+  const int full_at = GENERATE(14, 16, 18);
+  for (int number = 1; number <= 24; ++number)
+    RunEpoch(number, 200 + 20 * std::min(number - 1, full_at), 300 + 20 * std::min(number, full_at), 273);
+  const Report report = End(0);
+  CHECK(report.diagnosis.verdict == Verdict::kHealthy);
+  CHECK(report.forecast.needed_bytes == (300 + 20 * full_at) * kMiB);
+  CHECK_FALSE(report.forecast.epoch_of_limit);
+}
+
+TEST_CASE_METHOD(MadeUpJob, "peaks that climb over level floors are carried forward") {
+  for (int number = 1; number <= 24; ++number) RunEpoch(number, 200, 305 + 10 * number, 273);
+  const Forecast forecast = End(0).forecast;
+  CHECK(forecast.epoch_of_limit == 70);
+  CHECK(forecast.fits == false);
 }
 
 TEST_CASE_METHOD(MadeUpJob, "a bus error with a full /dev/shm is told as that") {
