@@ -39,9 +39,12 @@ bool CoversTheRun(const RoundSequence& sequence, const HostRecording& host) {
   const double covered = sequence.CoveredNs();
   const double round = covered / static_cast<double>(sequence.marks.size() - 1);
   // Imports can take most of a short run, and a usual word is unlikely to count anything else.
-  const double share = sequence.first().form() == Mark::KNOWN_WORD ? 0.1 : 0.3;
+  const bool is_usual = sequence.first().form() == Mark::KNOWN_WORD;
+  // Data is also loaded in batches and episodes. What follows the last step is rather an evaluation, or an upload.
+  const bool is_training = is_usual && (sequence.unit == "step" || sequence.unit == "iteration");
   const double silence = end - static_cast<double>(sequence.marks.back()->time_ns());
-  return covered >= share * length && silence <= covered / 2 + 2 * round + length / 8;
+  return covered >= (is_usual ? 0.1 : 0.3) * length &&
+         silence <= (is_training ? covered : covered / 2) + 2 * round + length / 8;
 }
 
 const RoundSequence* BestCounter(const Candidates& candidates) {
