@@ -1,5 +1,6 @@
 #include "core/books/heap_looks.h"
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "core/ledger/text.h"
 #include "core/model/places.h"
@@ -51,6 +52,16 @@ Holder HolderOf(const journal::Holder& raw, const std::string& directory) {
           .wraps_native = raw.wraps_native()};
 }
 
+bool RisesAfter(double seconds, const absl::flat_hash_set<StackIndex>& stacks, std::span<const WorkingSpan> spans) {
+  return std::ranges::any_of(spans, [&](const WorkingSpan& span) {
+    const auto next = std::ranges::lower_bound(span.looks, seconds, {}, &Look::seconds) - span.looks.begin();
+    return std::ranges::any_of(span.traces, [&](const Trace& trace) {
+      return stacks.contains(trace.stack) &&
+             !std::is_sorted(trace.resident.begin() + next, trace.resident.end(), std::greater());
+    });
+  });
+}
+
 }  // namespace
 
 const char* WhyRefused(journal::Launch::Refusal refusal) {
@@ -74,7 +85,8 @@ const char* WhyRefused(journal::Launch::Refusal refusal) {
   }
 }
 
-void AddHeapLooks(const Story& story, uint32_t first_group, StackCatalog& catalog, Books& books) {
+void AddHeapLooks(const Story& story, std::span<const WorkingSpan> spans, uint32_t first_group, StackCatalog& catalog,
+                  Books& books) {
   const HostRecording& host = *story.host;
   if (host.attachment() != nullptr) books.why_not_looked = WhyRefused(host.attachment()->refusal());
   for (const journal::HeapLook& raw : host.looks) {
@@ -91,9 +103,15 @@ void AddHeapLooks(const Story& story, uint32_t first_group, StackCatalog& catalo
                        static_cast<double>(raw.weighing().risen_bytes()), raw.weighing().is_of_copies()};
     }
     for (const journal::Holder& holder : raw.holders()) {
-      for (const journal::Holder::Part& part : holder.parts())
+      absl::flat_hash_set<StackIndex> stacks;
+      for (const journal::Holder::Part& part : holder.parts()) {
         look.parts.push_back({look.holders.size(), catalog.Stack(part.stack()), static_cast<double>(part.bytes())});
-      look.holders.push_back(HolderOf(holder, books.directory));
+        stacks.insert(look.parts.back().stack);
+      }
+      Holder& added = look.holders.emplace_back(HolderOf(holder, books.directory));
+      added.may_be_left_over = added.kind == HolderKind::kGarbage && !raw.has_weighing() &&
+                               !RisesAfter(Seconds(raw.time_ns(), story.origin_ns), stacks, spans);
+      added.is_certain = added.is_certain && !added.may_be_left_over;
     }
   }
 }

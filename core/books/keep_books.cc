@@ -168,9 +168,9 @@ Books KeepBooks(const Recording& recording, std::optional<int64_t> limit_bytes, 
   if (!stories.empty()) {
     DescribeJob(stories[0], books);
     uint32_t first_group = 0;
-    for (const Story& story : stories) {
-      AddHeapLooks(story, first_group, catalog, books);
-      first_group += static_cast<uint32_t>(story.roles.groups.size());
+    for (size_t i = 0; i < stories.size(); ++i) {
+      AddHeapLooks(stories[i], books.hosts[i].spans, first_group, catalog, books);
+      first_group += static_cast<uint32_t>(stories[i].roles.groups.size());
     }
     books.ending =
         std::ranges::max_element(books.hosts, {}, [](const Host& host) { return Gravity(host.ending); })->ending;

@@ -32,7 +32,8 @@ Join JoinLook(const std::map<StackIndex, double>& weights, const HeapLook& look)
     join.shares[part.holder] += share / join.covered;
     // A later look has seen more bytes. But one that was torn, or cut short, must not win by that alone.
     const Holder& holder = look.holders[part.holder];
-    const double worth = holder.kind == HolderKind::kUnreached ? 0.01 : holder.kind == HolderKind::kNative ? 0.3 : 1;
+    const bool is_doubtful = holder.kind == HolderKind::kNative || holder.may_be_left_over;
+    const double worth = holder.kind == HolderKind::kUnreached ? 0.01 : is_doubtful ? 0.3 : 1;
     join.merit += worth * share * std::sqrt(seen[part.stack]);
   }
   return join;

@@ -85,7 +85,10 @@ std::vector<Module> Interpreter::Modules() const {
       return;
     const uint64_t globals = objects_->Field(edge.target, at::kBody);
     const std::string name = objects_->Text(edge.name, kLongestFileName);
-    const std::string file = objects_->Text(objects_->Lookup(globals, "__file__"), kLongestFileName);
+    uint64_t path = objects_->Lookup(globals, "__file__");
+    // Python deletes that when the script ends, though its threads and exit handlers go on.
+    if (path == 0 && name == "__main__") path = objects_->Attribute(objects_->Lookup(globals, "__loader__"), "path");
+    const std::string file = objects_->Text(path, kLongestFileName);
     // A notebook's has no file. PyTorch makes up names of files for modules that have none.
     const bool is_own = name == "__main__" || (!IsInstalledCode(file) && file.find('/') != std::string::npos);
     modules.push_back({name, file.empty() ? name : file, edge.target, globals, is_own});

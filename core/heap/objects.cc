@@ -294,6 +294,17 @@ uint64_t Objects::Lookup(uint64_t dict, std::string_view key) {
   return found;
 }
 
+uint64_t Objects::Attribute(uint64_t object, std::string_view name) {
+  uint64_t found = 0;
+  const Type* type = types_.Of(object);
+  if (type == nullptr) return 0;
+  Attributes(object, *type, [&](const Edge& edge) {
+    if (edge.link == Link::kNamespace) found = Lookup(edge.target, name);
+    if (edge.link == Link::kAttribute && Text(edge.name, name.size()) == name) found = edge.target;
+  });
+  return found;
+}
+
 std::string Objects::ModuleOf(const Type& type) {
   constexpr size_t kLongestModuleName = 200;
   if ((type.flags & kIsHeapType) == 0 || type.name.find('.') != std::string::npos) return "";

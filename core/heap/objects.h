@@ -67,6 +67,7 @@ class Objects {
   // In UTF-8. Empty if it is no str, or is longer than `most` characters.
   std::string Text(uint64_t string, size_t most);
   uint64_t Lookup(uint64_t dict, std::string_view key);
+  uint64_t Attribute(uint64_t object, std::string_view name);  // One of the instance's own.
   bool Is(uint64_t object, Shape shape);
 
   std::string ModuleOf(const Type& type);  // Of a class that was written in Python.

@@ -22,6 +22,8 @@ struct Holder {
   std::optional<int64_t> most_items;  // A deque's maxlen.
   bool is_certain = false;
   double share = 0;  // Of a finding's bytes.
+  // Garbage that was seen only when its memory had stopped growing. The job may have been using it until then.
+  bool may_be_left_over = false;
 
   // Evidence for the advice.
   std::vector<std::string> owners;  // The types along the end of the path.

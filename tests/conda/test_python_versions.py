@@ -11,6 +11,7 @@ from holder_jobs import (
     PLAIN_SHAPES,
     assert_shapes_are_named,
     leaking,
+    leaking_after_the_script,
     paths,
     record_shapes,
     record_until_named,
@@ -91,6 +92,12 @@ def test_holders_are_named(version, linking):
     command = python(version) if linking == "static" else embedding(version)
     home = {"PYTHONHOME": (ENVS / f"py{version}").resolve()}
     assert_shapes_are_named(PLAIN_SHAPES, record_shapes(PLAIN_SHAPES, PLAIN_CLASSES, python=command, env=home))
+
+
+@pytest.mark.parametrize("version", ["3.7", "3.12", "3.15", "3.14t"])
+def test_a_script_that_has_ended_keeps_its_name(version):
+    _, (finding,) = record_until_named(leaking_after_the_script(), python=python(version))
+    assert paths(finding) == ["job.py: kept"]
 
 
 @pytest.mark.parametrize(("version", "linking"), LINKINGS)

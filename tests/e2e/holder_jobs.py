@@ -32,6 +32,12 @@ def leaking(step, before="", setup="", imports="", steps=400, name="job.py"):
     return script("\n".join(parts), name)
 
 
+def leaking_after_the_script():
+    """A job whose script ends at once, and leaves a thread to fill the global `kept`."""
+    job = leaking("kept.append(b'x' * 4 * N)  # grows", "kept = []", imports="import threading")
+    return script(job.read_text().replace("    main()", "    threading.Thread(target=main).start()"))
+
+
 @contextlib.contextmanager
 def running(job, python=PYTHON, flags=FLAGS, env=None, status=0):
     Path("stop").unlink(missing_ok=True)

@@ -7,13 +7,15 @@ from pathlib import Path
 
 import cmarkgfm
 import pytest
-from harness import LEAK, MEMCREEP, MIB, PYTHON, execute, memcreep, record, report, training
+from harness import LEAK, MEMCREEP, MIB, PYTHON, execute, memcreep, record, report, script, training
 from holder_jobs import (
     PLAIN_CLASSES,
     PLAIN_SHAPES,
+    SIZE,
     assert_shapes_are_named,
     finding_at,
     leaking,
+    leaking_after_the_script,
     paths,
     record_shapes,
     record_until,
@@ -100,6 +102,46 @@ def test_a_pool_that_runs_ahead_of_its_consumer():
     result = record_until(lambda result: any(f["held_by"] and f["bytes"] > 24 * MIB for f in result["findings"]), job)
     assert paths(result["findings"][0]) == ["job.py main(): results._items"]
     assert "imap does not wait" in result["findings"][0]["advice"]
+
+
+def test_a_script_that_has_ended_while_its_thread_works_on():
+    _, (finding,) = record_until_named(leaking_after_the_script())
+    assert paths(finding) == ["job.py: kept"]
+
+
+def test_what_main_leaves_behind_was_not_garbage_while_it_grew():
+    job = script(f"""
+        import atexit, os, time
+        class Trainer:
+            def fit(self):
+                self.itself, self.kept = self, []
+                for step in range(200):
+                    print("step", step)
+                    is_last = os.path.exists("return")
+                    # The last step doubles the gain, which calls for another look.
+                    self.kept += [b"x" * {4 * SIZE} for _ in range(2 * len(self.kept) if is_last else 1)]  # grows
+                    if is_last:
+                        return
+                    time.sleep(0.05)
+        def main():
+            trainer = Trainer()
+            trainer.fit()
+        @atexit.register
+        def upload():
+            for _ in range(400):
+                time.sleep(0 if os.path.exists("stop") else 0.05)
+        main()
+    """)
+    looks_by_then = []
+
+    def has_looked_again(result):
+        finding = finding_at(result, job)
+        if finding and finding["growing"] and finding["held_by"] and not looks_by_then:
+            looks_by_then.append(result["heap_looks"]["count"])
+            Path("return").touch()
+        return looks_by_then and result["heap_looks"]["count"] > looks_by_then[0]
+
+    assert paths(finding_at(record_until(has_looked_again, job), job)) == ["job.py main(): trainer.kept"]
 
 
 def test_garbage():
