@@ -87,6 +87,12 @@ Points LowerEnvelope(std::span<const Point> points) {
   return envelope;
 }
 
+double MedianRise(std::span<const Point> points) {
+  std::vector<double> rises;
+  for (size_t i = 1; i < points.size(); ++i) rises.push_back(points[i].y - points[i - 1].y);
+  return MedianOf(rises);
+}
+
 double TallestTooth(std::span<const Point> points) {
   const Points after = LowerEnvelope(points);
   double before = points[0].y;

@@ -8,6 +8,9 @@ namespace memcreep {
 // At each point, the lowest that the series is from there on: what never went away again.
 Points LowerEnvelope(std::span<const Point> points);
 
+// From one point to the next.
+double MedianRise(std::span<const Point> points);
+
 // The most that the series rose and then fell back by.
 double TallestTooth(std::span<const Point> points);
 

@@ -11,7 +11,8 @@ namespace {
 constexpr double kOddsOfGrowth = 20;
 // Survivors can only rise, so they must be this much more regular than floors.
 constexpr double kOddsAgainstSurvivors = 50;
-constexpr size_t kLeastDifferencesForSigns = 8;
+// Fewer than the second must all be half of their mean or more.
+constexpr size_t kLeastDifferencesForSigns = 6, kDifferencesForStalls = 8;
 // Changes under this share of the least gain are not told apart.
 constexpr double kResolution = 1.0 / 64;
 // As a share of the series.
@@ -66,10 +67,11 @@ bool IsEvenlyBorn(Series survivors, double grain) {
          std::min({gain_in(0, 3), gain_in(1, 3), gain_in(2, 3)}) >= gain / 8;
 }
 
-// Takes out up to two lone jumps that are far taller than anything that came back. Few points understate that. If
-// there is a third like them, they may be how the series grows, and all stay.
+// Takes out up to two lone jumps that are far taller than the usual rise, and than anything that came back. Few points
+// understate that. If there is a third like them, they may be how the series grows, and all stay.
 void RemoveSteps(Points& floors, Points& survivors) {
   const double least = (1.5 + 4 / static_cast<double>(floors.size())) * TallestTooth(floors);
+  const double usual = MedianRise(floors);
   const std::pair as_given(floors, survivors);
   double removed = 0;
   for (int steps = 0;; ++steps) {
@@ -78,7 +80,7 @@ void RemoveSteps(Points& floors, Points& survivors) {
     for (size_t i = 2; i < floors.size(); ++i) at = rise_to(i) > rise_to(at) ? i : at;
     const double rise = rise_to(at);
     if (steps == 2 && rise > std::max(least, removed / 4) && at > 1) std::tie(floors, survivors) = as_given;
-    if (steps == 2 || rise <= least || rise < 2 * std::max(rise_to(at - 1), rise_to(at + 1))) return;
+    if (steps == 2 || rise <= least || rise < 2 * std::max({rise_to(at - 1), rise_to(at + 1), usual})) return;
     const double survived = at < survivors.size() ? survivors[at].y - survivors[at - 1].y : 0;
     for (Point& floor : std::span(floors).subspan(at)) floor.y -= rise;
     for (size_t i = at; i < survivors.size(); ++i) survivors[i].y -= survived;
@@ -257,7 +259,8 @@ class TrendJudge {
   // Where most differences are alike, a few smaller ones at the end pass for a noisy level. Their signs still tell.
   std::optional<Trend> BySigns(size_t begin) const {
     const Series series = floors_.subspan(begin);
-    if (series.size() <= kLeastDifferencesForSigns) return std::nullopt;
+    const bool is_short = series.size() <= kDifferencesForStalls;
+    if (series.size() <= kLeastDifferencesForSigns || (is_short && begin > 0)) return std::nullopt;
     const auto slope_of = [](Series part) { return (part.back().y - part.front().y) / LengthOf(part); };
     const double rate = slope_of(series);
     const auto count = static_cast<double>(series.size() - 1);
@@ -266,12 +269,13 @@ class TrendJudge {
     for (size_t i = 1; i < series.size(); ++i) {
       const double slope = slope_of(series.subspan(i - 1, 2));
       if (slope < -rate) return std::nullopt;  // A sawtooth rises nearly all the time too.
-      stalls += slope < rate / 3 ? 1 : 0;
+      stalls += slope < rate / (is_short ? 2 : 3) ? 1 : 0;
       squares += std::pow(slope - rate, 2);
     }
     if (rate <= 0 || stalls > count / 8 || slope_of(series.last(3)) < rate / 3) return std::nullopt;
     const double error = 2.2 * std::sqrt(squares / (count - 1) / count);
-    const double odds = std::exp2(count) / std::pow(count, stalls) * std::tgamma(stalls + 1);
+    // A difference of noise rises in one case of two, and by about as much as the others in under one of three.
+    const double odds = std::pow(is_short ? 3 : 2, count) / std::pow(count, stalls) * std::tgamma(stalls + 1);
     return AsLine(floors_, {rate, rate - error, rate + error, odds, begin}, 4);
   }
 

@@ -105,6 +105,15 @@ TEST_CASE("a very even rise is growth, although its last points came more slowly
   }
 }
 
+TEST_CASE("a short, exact rise is growth, although its last readings caught blocks half filled") {
+  CHECK(JudgeTrend(FloorsAt({8, 16, 24, 32, 40, 44.5, 56, 60.5}), {.least_gain = 3, .tests = 2}).grows());
+  CHECK(JudgeTrend(FloorsAt({8, 16, 24, 32, 36.5, 48, 52.5}), {.least_gain = 3, .tests = 2}).grows());
+}
+
+TEST_CASE("a reading that catches up is no step, and does not lower the bound of a rise") {
+  CHECK(JudgeTrend(FloorsAt({8, 16, 24, 32, 40, 41, 55, 57}), {.least_gain = 3, .tests = 2}).upper > 5);
+}
+
 TEST_CASE("a leak of equal blocks is growth, however the readings fall between them", "[simulation]") {
   std::mt19937 random(5);
   std::uniform_real_distribution<double> share;
