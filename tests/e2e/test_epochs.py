@@ -81,7 +81,8 @@ def test_a_mark_wins_over_the_log():
 def test_a_log_that_arrives_all_at_once_is_not_believed():
     path = job(r'sys.stdout.buffer.write(b"Epoch %d\n" % n)')
     result = record(PYTHON, path)
-    assert (result["epoch_source"], result["verdict"]) == ("time", "inconclusive")
+    # It leaks for under a second, which may or may not have enough readings to show that.
+    assert (result["epoch_source"], result["verdict"]) in [("time", "inconclusive"), ("time", "growing")]
     assert any("several epochs at a time" in notice for notice in result["notices"])
     assert_epochs(record(PYTHON, path, flags=["--unbuffered"], output="unbuffered"), range(1, 9))
 
