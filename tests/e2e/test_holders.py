@@ -198,9 +198,16 @@ def test_the_parents_object_that_workers_copy():
         multiprocessing.Process(target=read, args=(requests,), daemon=True).start()
     """
     job = leaking("requests.put(step)", before, setup, "import multiprocessing", steps=200)
-    _, (finding,) = record_until_named(job)
-    assert (finding["cause"], paths(finding)) == ("copy-on-write", ["job.py: labels"])
-    assert "Workers copy `labels`" in finding["advice"]
+
+    def told(result):
+        finding = finding_at(result, job)
+        return finding and (finding["cause"], paths(finding))
+
+    # That line also grows, and has a holder, while the list is being built.
+    expected = ("copy-on-write", ["job.py: labels"])
+    result = record_until(lambda result: told(result) == expected, job)
+    assert told(result) == expected
+    assert "Workers copy `labels`" in finding_at(result, job)["advice"]
 
 
 def test_a_buffer_that_is_filling():
