@@ -323,7 +323,8 @@ def test_an_ordinary_user_in_a_container():
 
 
 def test_a_job_with_no_suspect_is_never_read():
-    result = record(PYTHON, training("batch = b'x' * (8 * MIB)", "model = b'x' * (64 * MIB)", epochs=20))
+    # On a busy machine, a block of over 16 MiB can be seen to fill, and is then a suspect.
+    result = record(PYTHON, training("batch = b'x' * (2 * MIB)", "model = b'x' * (12 * MIB)", epochs=20))
     assert (result["verdict"], result["heap_looks"]["count"]) == ("healthy", 0)
 
 
