@@ -22,6 +22,7 @@ using journal::HeapLook;
 constexpr uint64_t kMostRoomBytes = 216 << 20, kLeastRoomBytes = 24 << 20;
 constexpr int kLongestAnswer = 200 << 10;  // What a socket takes by default.
 constexpr unsigned kLongestLookSeconds = 600;
+constexpr Duration kLongestWait = 4s;  // Between two searches for the interpreter.
 
 uint64_t OwnPeakBytes() {
   rusage usage{};
@@ -78,12 +79,19 @@ HeapLook::Outcome HeapHelper::Look(Member& member, Duration most_cpu, uint64_t r
     WriteAll(answers_.get(), look.SerializeAsString());
   };
   const std::optional<heap::Runtime> runtime = heap::FindRuntime(kernel_, memory, member.directory, root);
-  const bool was_found = runtime && task(memory, {.runtime = *runtime,
-                                                  .most_objects = room_bytes / 20,
-                                                  .spent = spent,
-                                                  .pause = [] { std::this_thread::sleep_for(15ms); },
-                                                  .tell = tell});
-  return was_found || has_ended() ? HeapLook::COMPLETE : HeapLook::NO_INTERPRETER;
+  if (!runtime) return has_ended() ? HeapLook::COMPLETE : HeapLook::NO_INTERPRETER;
+  const heap::Question question{.runtime = *runtime,
+                                .most_objects = room_bytes / 20,
+                                .spent = spent,
+                                .pause = [] { std::this_thread::sleep_for(15ms); },
+                                .tell = tell};
+  // The reading may have been torn, or Python has shut down and its process is about to end.
+  for (Duration wait = 100ms; !task(memory, question) && !has_ended(); wait *= 2) {
+    if (wait > kLongestWait) return HeapLook::NO_INTERPRETER;
+    std::this_thread::sleep_for(wait);
+    memory.Forget();
+  }
+  return HeapLook::COMPLETE;
 }
 
 HeapHelper::News HeapHelper::Reap(bool is_stopped) {

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import cmarkgfm
 import pytest
-from harness import LEAK, MEMCREEP, MIB, PYTHON, execute, memcreep, record, report, script, training
+from harness import LEAK, MEMCREEP, MIB, PYTHON, execute, memcreep, notices, record, report, script, training
 from holder_jobs import (
+    FLAGS,
     PLAIN_CLASSES,
     PLAIN_SHAPES,
     SIZE,
@@ -142,6 +143,23 @@ def test_what_main_leaves_behind_was_not_garbage_while_it_grew():
         return looks_by_then and result["heap_looks"]["count"] > looks_by_then[0]
 
     assert paths(finding_at(record_until(has_looked_again, job), job)) == ["job.py main(): trainer.kept"]
+
+
+def test_a_look_after_python_has_shut_down_is_no_failure():
+    before = """
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = ctypes.c_void_p
+        getattr(libc, "__cxa_atexit")(libc.sleep, ctypes.c_void_p(1), None)
+    """
+    # The last epoch doubles the gain, which calls for a look.
+    step = """
+        size = 32 * MIB if epoch == 10 else MIB
+        ctypes.memset(libc.malloc(size), 1, size)  # grows
+        if epoch == 10: break
+    """
+    result = record(PYTHON, training(step, before, epochs=10), flags=FLAGS)
+    assert result["verdict"] == "growing"
+    assert "What holds the memory is not known" not in notices(result)
 
 
 def test_garbage():
