@@ -156,7 +156,7 @@ def test_threads_that_really_run_at_once(version):
     assert (large["cause"], large["site"]["line"]) == ("heap-leak", marked_line(job, "large"))
     assert (small["cause"], small["site"]["line"]) == ("python-objects", marked_line(job, "small"))
     assert large["bytes_per_epoch"] == pytest.approx(24 * MIB, rel=0.02)
-    assert small["bytes_per_epoch"] == pytest.approx(80_000 * 209, rel=0.15)
+    assert small["bytes_per_epoch"] == pytest.approx(80_000 * (209 + 8), rel=0.15)  # With its slot in the list.
     last = floors(result)[-1]
     assert last["accounts"]["mappings"] + abs(last["accounts"]["unexplained"]) < 0.15 * last["total"]
 
