@@ -11,8 +11,9 @@ namespace {
 constexpr double kOddsOfGrowth = 20;
 // Survivors can only rise, so they must be this much more regular than floors.
 constexpr double kOddsAgainstSurvivors = 50;
-// Fewer than the second must all be half of their mean or more.
-constexpr size_t kLeastDifferencesForSigns = 6, kDifferencesForStalls = 8;
+constexpr size_t kLeastDifferencesForSigns = 6;
+// With fewer, no stall is forgiven, and each difference must be half of their mean.
+constexpr size_t kDifferencesForStalls = 8;
 // Changes under this share of the least gain are not told apart.
 constexpr double kResolution = 1.0 / 64;
 // As a share of the series.
