@@ -55,8 +55,9 @@ Growth GrowthOfPeaks(const Course& course, const WorkingSpan& span, Growth growt
   const Standard standard{.least_gain = 32 * kMiB, .tests = 10, .coda = 0.5};
   const Trend trend = JudgeTrend(peaks, standard);
   const double faster = trend.rate - trend.error - filling_rate - growth.upper_bytes_per_second.value_or(0);
+  if (!trend.grows() || faster * (peaks.back().x - peaks[0].x) < kMiB) return growth;
   // Peaks that only rose with the floors, until a cache was full, stop where those do.
-  if (!trend.grows() || faster <= 0 || JudgeTrend(above_floors, standard).upper < faster / 2) return growth;
+  if (JudgeTrend(above_floors, standard).upper < faster / 2) return growth;
   return {.bytes_per_second = trend.rate - filling_rate,
           .error_bytes_per_second = trend.error,
           .upper_bytes_per_second = trend.upper - filling_rate};

@@ -189,6 +189,15 @@ def test_one_stack_that_serves_a_leak_and_a_deep_queue_is_judged_by_its_survivor
     assert result["findings"][0]["bytes_per_epoch"] == pytest.approx(4 * MIB, rel=0.1)
 
 
+def test_the_page_tables_of_a_buffer_that_fills_evenly_get_no_date():
+    job = training(
+        "rows[16 * epoch : 16 * (epoch + 1)] = 1", "import numpy\nrows = numpy.zeros((400, MIB), 'uint8')", epochs=12
+    )
+    record(PYTHON, job, env={"NUMPY_MADVISE_HUGEPAGE": 0})
+    forecast = report("recording", "--epochs", 500, "--limit", "1GiB")["forecast"]
+    assert (forecast["fits"], forecast["epoch_of_limit"]) == (True, None)
+
+
 def test_a_buffer_that_is_filling_is_forecast_up_to_its_size():
     job = training(
         "buffer[epoch * 8 * MIB : (epoch + 1) * 8 * MIB] = b'x' * (8 * MIB)",
