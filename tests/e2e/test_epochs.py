@@ -73,6 +73,13 @@ def test_another_word_for_epoch():
     assert result["growth"]["bytes_per_epoch"] == pytest.approx(4 * MIB / 100, rel=0.05)
 
 
+def test_a_given_word_counts_although_the_job_goes_on_for_long_without_it():
+    path = job('say(f"Iteration {n}")')
+    path.write_text(path.read_text() + "\nimport time\ntime.sleep(7)\n")
+    result = record(PYTHON, path, flags=["--epoch-word", "iteration"])
+    assert (result["epoch_source"], result["verdict"]) == ("log", "growing")
+
+
 def test_a_mark_wins_over_the_log():
     mark = 'ctypes.CDLL(None).memcreep_mark_epoch(ctypes.c_longlong(n + 20)); say(f"Epoch {n}")'
     assert_epochs(record(PYTHON, job(mark)), range(21, 29), "marks")
