@@ -47,7 +47,7 @@ class Blamer {
         evidence_.books().is_attached ? FindPrivateGrowth(role) : FindRemainder(role);
       FindSpreadLeak();
     }
-    if (copying.grows() && copying.rate * evidence_.length() >= 2 * evidence_.least_gain()) FindCopying(copying);
+    if (AreCopiesGrowing(copying)) FindCopying(copying);
     std::ranges::stable_sort(found_, std::greater(), &Ranked::rank);
     for (Ranked& ranked : found_) blame_.findings.push_back(std::move(ranked.finding));
     blame_.is_settling = blame_.is_settling && found_.empty();
@@ -66,6 +66,15 @@ class Blamer {
     blame_.sum.rate += trend.rate;
     blame_.sum.error = std::hypot(blame_.sum.error, trend.error);
     blame_.sum.upper = blame_.sum.rate + blame_.sum.error;
+  }
+
+  // Where all workers come and go, a few walks can happen to meet them ever fuller. A harmless gain must then be even.
+  bool AreCopiesGrowing(const Trend& copying) const {
+    constexpr double kOddsForBriefWorkers = 1000;
+    const double gain = copying.rate * evidence_.length();
+    return copying.grows() && gain >= 2 * evidence_.least_gain() &&
+           (evidence_.span().has_lasting_worker || gain > evidence_.harmless_gain() ||
+            copying.odds >= kOddsForBriefWorkers);
   }
 
   // The part of the total's growth that went into `floors`.

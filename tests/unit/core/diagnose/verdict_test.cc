@@ -155,6 +155,14 @@ TEST_CASE("workers that come and go cannot have gained more than they were seen 
   CHECK(Floors().With(Account::kCopied, Rising(3)).WithBriefWorkers().Judge().verdict == Verdict::kGrowing);
 }
 
+TEST_CASE("a small, uneven rise in the copies of workers that come and go is no leak") {
+  const auto copies = [](double epoch) {
+    return std::array{17.0, 18.0, 21.5, 22.5, 26.5, 27.5, 31.0, 32.0}.at(static_cast<size_t>(epoch) - 1);
+  };
+  CHECK(Floors().With(Account::kCopied, copies).Judge().verdict == Verdict::kGrowing);
+  CHECK(Floors().With(Account::kCopied, copies).WithBriefWorkers().Judge().verdict == Verdict::kHealthy);
+}
+
 TEST_CASE("growth under both thresholds is healthy") {
   CHECK(Floors().With(Account::kHeap, Rising(0.45)).With(Account::kAllocatorSlack, Rising(0.45)).Judge().verdict ==
         Verdict::kHealthy);
