@@ -122,7 +122,8 @@ def test_untouched_address_space_holds_nothing_at_a_kill(reservation):
         {KILL}
     """
     job = training("pass", after=last)
-    result = record(PYTHON, job, status=None)
+    # The interpreter's own 4 MiB are too few samples at the default period to stay under the bound.
+    result = record(PYTHON, job, flags=["--sample-bytes", "32k"], status=None)
     assert largest_at_kill(result) == (marked_line(job), 40)
     assert sum(holder["bytes"] for holder in result["ending"]["held"]["holders"][1:]) < 8 * MIB
 
