@@ -86,10 +86,10 @@ def test_a_mark_wins_over_the_log():
 
 
 def test_a_log_that_arrives_all_at_once_is_not_believed():
-    path = job(r'sys.stdout.buffer.write(b"Epoch %d\n" % n)')
+    # The pause gives the leak enough readings to show by time, on any machine.
+    path = job(r'sys.stdout.buffer.write(b"Epoch %d\n" % n); time.sleep(0.3)')
     result = record(PYTHON, path)
-    # It leaks for under a second, which may or may not have enough readings to show that.
-    assert (result["epoch_source"], result["verdict"]) in [("time", "inconclusive"), ("time", "growing")]
+    assert (result["epoch_source"], result["verdict"]) == ("time", "growing")
     assert any("several epochs at a time" in notice for notice in result["notices"])
     assert_epochs(record(PYTHON, path, flags=["--unbuffered"], output="unbuffered"), range(1, 9))
 
