@@ -74,7 +74,8 @@ def test_another_word_for_epoch():
 
 
 def test_a_given_word_counts_although_the_job_goes_on_for_long_without_it():
-    path = job('say(f"Iteration {n}")', after="time.sleep(7)")
+    path = job('say(f"Iteration {n}")')
+    path.write_text(path.read_text() + "\nimport time\ntime.sleep(7)\n")
     result = record(PYTHON, path, flags=["--epoch-word", "iteration"])
     assert (result["epoch_source"], result["verdict"]) == ("log", "growing")
 
