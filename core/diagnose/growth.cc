@@ -140,6 +140,14 @@ class GrowthDoctor {
     return AtMost(copying_, std::ranges::max(copies_, {}, &Point::y).y);
   }
 
+  // The total's rise lacks only size to be growth. Sites of a handful of samples, and the rest that mirrors their error,
+  // know less of it.
+  bool IsSureCreep() const {
+    return evidence_.excused().empty() && total_.odds >= kOddsOfGrowth && total_.rate > total_.error &&
+           floors_.back().x - total_.since >= evidence_.length() / 2 &&
+           total_.upper * evidence_.length() <= evidence_.harmless_gain() / 2;
+  }
+
   // The total bounds it, and so do its parts together, in which the sites' survivors say more.
   Trend BoundOfGrowth() const {
     Trend parts;
@@ -150,7 +158,7 @@ class GrowthDoctor {
     }
     // What an excused leak brings with it, in slack and page tables, is not held against the job.
     if (evidence_.excused().empty() || !total_.grows()) parts = Plus(parts, JudgeRest(rest));
-    Trend bound = Plus(parts.upper < total_.upper ? parts : total_, BoundOfCopying());
+    Trend bound = Plus(parts.upper < total_.upper && !IsSureCreep() ? parts : total_, BoundOfCopying());
     bound.error = std::max(bound.upper - bound.rate, 0.0);
     // Blocks that pile up in the allocator's slack do not show in the total yet.
     Trend live = evidence_.Judge(sites_.others);

@@ -7,8 +7,6 @@
 namespace memcreep {
 namespace {
 
-// For one series. Noise passes this about three times in a thousand.
-constexpr double kOddsOfGrowth = 20;
 // Survivors can only rise, so they must be this much more regular than floors.
 constexpr double kOddsAgainstSurvivors = 50;
 constexpr size_t kLeastDifferencesForSigns = 6;

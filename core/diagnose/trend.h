@@ -7,6 +7,8 @@
 namespace memcreep {
 
 inline constexpr size_t kLeastDifferences = 4;
+// For one series. Noise passes this about three times in a thousand.
+inline constexpr double kOddsOfGrowth = 20;
 
 struct Standard {
   double least_gain = 0;  // Less than this over the whole series is not worth calling growth. Above zero.

@@ -1,3 +1,4 @@
+#include <bit>
 #include <catch2/catch.hpp>
 
 #include "core/books/stack_catalog.h"
@@ -299,9 +300,10 @@ TEST_CASE("small blocks that gain a few MiB while the total stays level are no l
 }
 
 TEST_CASE("a handful of samples does not blur a creep that the kernel shows") {
-  const auto sampled = [](double epoch) {
-    return std::array{0.0, 0.0, 0.0, 0.6, 0.6, 0.6, 1.2, 1.8}.at(static_cast<size_t>(epoch) - 1);
-  };
+  // One bit for each epoch's block, set if it was sampled.
+  const auto luck = GENERATE(range(0U, 128U));
+  CAPTURE(luck);
+  const auto sampled = [&](double epoch) { return 0.6 * std::popcount(luck >> (8 - static_cast<int>(epoch))); };
   Floors floors;
   floors.Sampling(512 << 10, 200 << 10).With(Account::kHeap, sampled);
   floors.With(Account::kAllocatorSlack, [&](double epoch) { return 6 + 0.2 * epoch - sampled(epoch); });
