@@ -30,12 +30,14 @@ void ThreadWatch::Read(const Kernel& kernel, const std::string& process, LedgerF
         is_nested ? proc::ParsePids(kernel.Read(absl::StrCat(process, "/task/", name, "/status")).value_or(""))
                   : std::vector<uint32_t>();
     const uint32_t own_tid = ids.empty() ? tid : ids.back();
+    // Starting takes a thread a moment on a CPU, for which it may have waited long.
+    const bool has_only_started = !before_.contains(tid) && Duration(times.running_ns) < 5ms;
     const Times& before = before_[tid];
     const uint64_t running = times.running_ns - std::min(times.running_ns, before.running_ns);
     const uint64_t waiting = times.waiting_ns - std::min(times.waiting_ns, before.waiting_ns);
     journal::ThreadActivity& group = groups[creators[own_tid]];
     group.set_threads(group.threads() + 1);
-    group.set_busy(group.busy() + (running + waiting >= interval / 10 ? 1 : 0));
+    group.set_busy(group.busy() + (running + waiting >= interval / 10 && !has_only_started ? 1 : 0));
     group.set_running_ns(group.running_ns() + running);
     group.set_waiting_ns(group.waiting_ns() + waiting);
   }
