@@ -140,8 +140,8 @@ class GrowthDoctor {
     return AtMost(copying_, std::ranges::max(copies_, {}, &Point::y).y);
   }
 
-  // The total's rise lacks only size to be growth. Sites of a handful of samples, and the rest that mirrors their error,
-  // know less of it.
+  // The total's rise lacks only size to be growth. Sites of a handful of samples, and the rest that mirrors their
+  // error, know less of it.
   bool IsSureCreep() const {
     return evidence_.excused().empty() && total_.odds >= kOddsOfGrowth && total_.rate > total_.error &&
            floors_.back().x - total_.since >= evidence_.length() / 2 &&
@@ -219,10 +219,16 @@ class GrowthDoctor {
     return behind;
   }
 
+  // A late page walk moves bytes that were there all along out of `unexplained`.
+  bool WasOnlyExplained(const SiteTrend& site) const {
+    const Points unexplained = evidence_.Floors([](Account account) { return account == kUnexplained; }, site.key.role);
+    return unexplained[0].y - LevelAt(unexplained, site.trend.at) > 0.8 * site.trend.rise;
+  }
+
   void FindStepsAndPlateaus(std::vector<Finding>& findings) const {
     const double least_rise = std::max(8.0 * kMiB, 0.03 * floors_.back().y);
     std::vector<SiteTrend> risen = sites_.sites;
-    std::erase_if(risen, [&](const SiteTrend& site) { return site.trend.rise < least_rise; });
+    std::erase_if(risen, [&](const SiteTrend& site) { return site.trend.rise < least_rise || WasOnlyExplained(site); });
     std::ranges::stable_sort(risen, std::greater(), [](const SiteTrend& site) { return site.trend.rise; });
     if (total_.rise >= least_rise && (risen.empty() || risen[0].trend.rise < total_.rise / 5)) {
       const SiteTrend behind = BehindRise(total_, IsHeldBySites);

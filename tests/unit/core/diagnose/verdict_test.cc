@@ -164,6 +164,19 @@ TEST_CASE("a small, uneven rise in the copies of workers that come and go is no 
   CHECK(Floors().With(Account::kCopied, copies).WithBriefWorkers().Judge().verdict == Verdict::kHealthy);
 }
 
+TEST_CASE("bytes that a late walk only explains did not jump") {
+  const auto from_sixth = [](double before, double after) {
+    return [=](double epoch) { return epoch < 6 ? before : after; };
+  };
+  const auto causes = [&](double unexplained_after) {
+    Floors floors;
+    floors.With(Account::kHeap, from_sixth(40, 100)).With(Account::kUnexplained, from_sixth(70, unexplained_after));
+    return CausesOf(floors.Judge());
+  };
+  CHECK(causes(10).empty());
+  CHECK(causes(70) == std::vector{Cause::kStep});
+}
+
 TEST_CASE("growth under both thresholds is healthy") {
   CHECK(Floors().With(Account::kHeap, Rising(0.45)).With(Account::kAllocatorSlack, Rising(0.45)).Judge().verdict ==
         Verdict::kHealthy);
