@@ -120,7 +120,8 @@ def test_what_main_leaves_behind_was_not_garbage_while_it_grew():
                     print("step", step)
                     is_last = os.path.exists("return")
                     # The last step doubles the gain, which calls for another look.
-                    self.kept += [b"x" * {4 * SIZE} for _ in range(2 * len(self.kept) if is_last else 1)]  # grows
+                    for _ in range(2 * len(self.kept) if is_last else 1):
+                        self.kept.append(b"x" * {4 * SIZE})  # grows
                     if is_last:
                         return
                     time.sleep(0.05)
