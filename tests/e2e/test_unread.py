@@ -85,7 +85,9 @@ def limited_to(descriptors):
 @pytest.mark.parametrize(("workers", "descriptors"), [(1000, 1024), (100, 32)])
 def test_more_processes_than_descriptors(workers, descriptors):
     start = f'workers = [os.posix_spawn("/bin/sleep", ["sleep", "600"], os.environ) for _ in range({workers})]'
-    job = training(f"{LEAK}\ntime.sleep(0.3)", before=start, after="for pid in workers: os.kill(pid, signal.SIGTERM)")
+    # The peak must be over before the first worker ends.
+    stop = "kept.clear()\ntime.sleep(1)\nfor pid in workers: os.kill(pid, signal.SIGTERM)"
+    job = training(f"{LEAK}\ntime.sleep(0.3)", before=start, after=stop)
     result = record(PYTHON, job, **limited_to(descriptors))
     assert_blames(result, job)
     assert sum(group["processes"] for group in result["peak"]["groups"]) == workers + 1
