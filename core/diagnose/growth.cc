@@ -172,7 +172,8 @@ class GrowthDoctor {
     const Trend& lead = copying_.rate > total_.rate ? copying_ : total_;
     const bool is_site = grows && !lead.grows() && !sites_.sites.empty() && sites_.sites[0].trend.grows();
     const std::optional<Bend>& bend = is_site ? sites_.sites[0].trend.bend : lead.bend;
-    if (!bend) return {};
+    // A harmless rise is too small to show that it speeds up.
+    if (!bend || (!grows && bend->acceleration > 0)) return {};
     const double seconds = evidence_.span().seconds_per_unit;
     return {bend->rate / seconds, bend->acceleration / seconds / seconds, bend->remaining};
   }
