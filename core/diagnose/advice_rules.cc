@@ -270,6 +270,9 @@ Rules OfWhatIsNoLeak() {
        .advice = "It will stop at that size. If the job cannot afford it, make the buffer smaller, or give it a "
                  "smaller type."},
       {.causes = {kPlateau},
+       .fits = [](const Finding& finding, const Holder&) { return finding.may_go_on; },
+       .advice = "Run the job for longer, to tell a buffer that is nearly full from a slow leak."},
+      {.causes = {kPlateau},
        .advice = "A buffer or cache has filled up. Nothing needs fixing if the job fits at this level."},
       {.causes = {kStep}, .advice = "Nothing needs fixing if it happens only once, and the job fits at this level."},
       {.causes = {kOversubscription},

@@ -9,7 +9,6 @@ namespace {
 constexpr double kLeastRate = 512 * kKiB;  // For each epoch or second, whichever there are fewer of,
 constexpr double kFewest = 6, kMost = 24;  // counting no fewer or more than these.
 constexpr double kHarmlessBytes = 32 * kMiB;
-constexpr double kHarmlessShare = 0.1;
 constexpr double kCodaByTime = 0.25, kShortCoda = 0.1;
 
 bool IsSampled(const Trace& trace) {

@@ -73,6 +73,8 @@ class Evidence {
   bool has_enough_walks_;
 };
 
+inline constexpr double kHarmlessShare = 0.1;
+
 // For a job of that size.
 double HarmlessGain(int64_t total);
 

@@ -121,8 +121,15 @@ Finding StepOrPlateauAt(const SiteTrend& site, const Evidence& evidence) {
       evidence.books().stacks[finding.stack].import || (!is_plateau && IsBeforeRounds(look, evidence));
   const std::string when =
       look.round ? StrCat("in ", evidence.books().epoch_unit, " ", *look.round) : "at " + FormatDuration(look.seconds);
-  finding.evidence = is_plateau ? StrCat("Memory grew by ", FormatBytes(site.trend.rise), ", and stopped ", when, ".")
-                                : StrCat("Memory jumped once, by ", FormatBytes(site.trend.rise), " ", when, ".");
+  finding.may_go_on =
+      is_plateau && site.trend.odds > 1 && evidence.looks().back().x - site.trend.at < evidence.length() / 4;
+  const std::string rise = FormatBytes(site.trend.rise);
+  if (finding.may_go_on) {
+    finding.evidence = StrCat("Memory grew by ", rise, ", and was still rising ", when, ".");
+  } else {
+    finding.evidence = is_plateau ? StrCat("Memory grew by ", rise, ", and stopped ", when, ".")
+                                  : StrCat("Memory jumped once, by ", rise, " ", when, ".");
+  }
   return finding;
 }
 

@@ -61,11 +61,19 @@ class GrowthDoctor {
       diagnosis.seconds_more = seconds;
       return diagnosis;
     }
-    const bool is_harmless = trend.upper * evidence_.length() <= evidence_.harmless_gain();
-    return is_harmless ? diagnosis : Inconclusive(std::move(diagnosis), Doubt::kTooUneven, trend);
+    if (IsHarmless(trend.upper * evidence_.length(), diagnosis.findings)) return diagnosis;
+    return Inconclusive(std::move(diagnosis), Doubt::kTooUneven, trend);
   }
 
  private:
+  // What a small job is allowed beyond its share is for a heap that settles, not for a line that is still rising.
+  bool IsHarmless(double gain, const std::vector<Finding>& findings) const {
+    return gain <= evidence_.harmless_gain() && std::ranges::none_of(findings, [&](const Finding& finding) {
+             return finding.may_go_on && finding.site &&
+                    std::min(gain, static_cast<double>(finding.bytes)) > kHarmlessShare * floors_.back().y;
+           });
+  }
+
   // Between walks, a buffer that is filling is only guessed at.
   Trend JudgeTotal() const {
     return evidence_.Judge(!sites_.filling.empty() && evidence_.has_enough_walks() ? evidence_.Walked(floors_)

@@ -62,6 +62,7 @@ struct Finding {
   std::vector<Cohort> cohorts;
   std::string activity;      // What the job was doing at a peak, such as "evaluation".
   bool is_start_up = false;  // It came before the first round, or from an import.
+  bool may_go_on = false;    // Of a plateau that was reached too late to be sure of.
   std::string evidence;      // What was seen, in a sentence or two.
   std::string advice;
 };

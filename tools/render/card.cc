@@ -70,7 +70,7 @@ std::string TitleOf(const Finding& finding) {
     case Cause::kFilling:
       return "a buffer is filling, up to " + BytesPhrase(finding.bound_bytes.value_or(0));
     case Cause::kPlateau:
-      return "memory rose, and then stopped";
+      return finding.may_go_on ? "memory rose, and may not have stopped" : "memory rose, and then stopped";
     case Cause::kStep:
       return "memory jumped once";
     case Cause::kOversubscription:
@@ -154,7 +154,7 @@ Card CardOf(const Entry& entry, const Report& report) {
   if (entry.share) absl::StrAppend(&card.aside, ", ", rate);
   if (!lead.is_growing && lead.cause != Cause::kOversubscription &&
       &lead != (report.diagnosis.suspect ? &*report.diagnosis.suspect : nullptr))
-    card.aside += ", not a leak";
+    card.aside += lead.may_go_on ? ", harmless so far" : ", not a leak";
   if (std::ranges::count(std::span(entry.findings).subspan(1), Cause::kFragmentation, &Finding::cause) != 0)
     card.evidence = "This includes the free memory that these blocks pin.";
   AddHolders(lead, card);

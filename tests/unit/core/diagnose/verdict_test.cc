@@ -214,6 +214,36 @@ TEST_CASE("slack that ratchets up a little is a heap settling, but steady or lar
   CHECK(CausesOf(judge(1, {10, 12, 14, 17, 19, 21, 23, 25})) == std::vector{Cause::kFragmentation});
 }
 
+TEST_CASE("a heap that settles is not forecast to speed up") {
+  const auto judge = [](double scale) {
+    const auto slack = [&](double epoch) {
+      return scale * std::array{10.0, 11.0, 11.0, 12.5, 13.0, 15.5, 17.0, 19.5}.at(static_cast<size_t>(epoch) - 1);
+    };
+    return Floors().With(Account::kHeap, Rising(0, 300)).With(Account::kAllocatorSlack, slack).Judge();
+  };
+  REQUIRE(judge(1).verdict == Verdict::kHealthy);
+  CHECK(judge(1).curve.acceleration == 0);
+  CHECK(judge(30).curve.acceleration > 0);
+}
+
+TEST_CASE("a small, uneven rise that lasts to the end is not said to have stopped") {
+  const auto judge = [](double base, const std::vector<double>& levels) {
+    const auto heap = [&](double epoch) { return levels.at(static_cast<size_t>(epoch) - 1); };
+    return Floors().With(Account::kHeap, heap).With(Account::kStaticData, Rising(0, base)).Judge();
+  };
+  const std::vector<double> rising = {1, 4, 4, 8, 7, 8, 12, 14};
+  const Diagnosis large = judge(300, rising);
+  CHECK(large.verdict == Verdict::kHealthy);
+  CHECK_THAT(large.findings.at(0).evidence, Catch::Contains("still rising"));
+  CHECK_THAT(large.findings.at(0).advice, Catch::Contains("for longer"));
+  const Diagnosis small = judge(30, rising);
+  CHECK(small.verdict == Verdict::kInconclusive);
+  CHECK(small.suspect.value().site == 1U);
+  const Diagnosis full = judge(30, {1, 5, 10, 14, 14, 14, 14, 14});
+  CHECK(full.verdict == Verdict::kHealthy);
+  CHECK_THAT(full.findings.at(0).advice, Catch::Contains("filled up"));
+}
+
 TEST_CASE("slack that wanders within a harmless range is healthy, and within a larger one is not") {
   const auto judge = [](double scale) {
     const auto slack = [&](double epoch) {
