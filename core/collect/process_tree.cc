@@ -205,7 +205,8 @@ void ProcessTree::Attach(std::string name, std::unique_ptr<MappedLedger> mapped,
   const Member* parent = Find(member->process.parent());
   if (parent == nullptr) parent = WithOwnPid(header.pid_namespace, header.parent_pid);
   if (member->process.parent() == 0 && parent != member) SetParent(*member, parent);
-  if (member->images.empty()) member->process.set_started_ns(static_cast<int64_t>(header.created_ns));
+  // A forked child makes its ledger only when it has something to put there, which may be long after it was seen.
+  member->process.set_started_ns(std::min(member->process.started_ns(), static_cast<int64_t>(header.created_ns)));
   if (parent != nullptr && parent->ledger() != nullptr &&
       parent->ledger()->view().header().nonce == header.parent_nonce) {
     member->process.set_fork_stack(parent->ledger()->Stack(header.fork_stack));

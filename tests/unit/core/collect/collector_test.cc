@@ -41,6 +41,19 @@ TEST_CASE_METHOD(MadeUpHost, "a page walk that meets a dying process does not ta
   }
 }
 
+TEST_CASE_METHOD(MadeUpHost, "a worker that makes its ledger late is no younger for that") {
+  Start(10);
+  const MadeUpProcess worker{.parent = 10, .is_forked = true};
+  kernel.processes[11] = worker;
+  Pass(20s);
+  Start(11, worker);
+  Pass(1s);
+  const std::vector<journal::Process> processes = Processes();
+  REQUIRE(processes.size() == 2);
+  CHECK(processes[1].ledger() != 0);
+  CHECK(Duration(processes[1].started_ns() - processes[0].started_ns()) < 2s);
+}
+
 TEST_CASE_METHOD(MadeUpHost, "exec leaves one process, which has a ledger only if the new program does") {
   Start(10, {.name = "sh"});
   Pass(1s);
