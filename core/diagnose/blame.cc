@@ -74,7 +74,7 @@ class Blamer {
     const double gain = copying.rate * evidence_.length();
     return copying.grows() && gain >= 2 * evidence_.least_gain() &&
            (evidence_.span().has_lasting_worker || gain > evidence_.harmless_gain() ||
-            copying.odds >= kOddsForBriefWorkers);
+            copying.odds >= kOddsForBriefWorkers || copying.error < copying.rate / 20);
   }
 
   // The part of the total's growth that went into `floors`.

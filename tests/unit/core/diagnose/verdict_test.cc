@@ -164,6 +164,13 @@ TEST_CASE("a small, uneven rise in the copies of workers that come and go is no 
   CHECK(Floors().With(Account::kCopied, copies).WithBriefWorkers().Judge().verdict == Verdict::kHealthy);
 }
 
+TEST_CASE("an even rise in the copies of workers that come and go is growth, however large the job") {
+  const auto copies = [](double epoch) { return 32 * epoch - (epoch >= 7 ? 2 : 0); };
+  Floors floors;
+  floors.With(Account::kHeap, Rising(0, 3000)).With(Account::kCopied, copies).WithBriefWorkers();
+  CHECK(floors.Judge().verdict == Verdict::kGrowing);
+}
+
 TEST_CASE("bytes that a late walk only explains did not jump") {
   const auto from_sixth = [](double before, double after) {
     return [=](double epoch) { return epoch < 6 ? before : after; };
