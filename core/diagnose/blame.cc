@@ -86,6 +86,14 @@ class Blamer {
     return {.rate = rate, .error = error, .upper = rate + error};
   }
 
+  // Such as a last evaluation's. It had no part in the growth before it.
+  bool CameOnlyAtEnd(const Traces& traces) const {
+    const Points lows = LowerEnvelope(evidence_.Floors(traces));
+    const double start = LevelAt(lows, total_.since);
+    const double gain = lows.back().y - start;
+    return gain >= evidence_.least_gain() && LevelAt(lows, lows.back().x - length_ / 4) - start < gain / 20;
+  }
+
   // A trickle of small blocks yields a handful of samples, and a lucky handful can pass the least gain. With no word
   // from the kernel, it must gain as much as the total would have to.
   bool IsBeyondSamplingError(const SiteTrend& site) const {
@@ -114,7 +122,7 @@ class Blamer {
     if (!total_grows_ && gained - lost < gained / 4) return;
     for (SiteTrend site : sites_.sites) {
       if (!is_sure(site)) {
-        if (!total_grows_ || site.trend.odds < 1) continue;
+        if (!total_grows_ || site.trend.odds < 1 || CameOnlyAtEnd(site.traces)) continue;
         site.trend = PartOfTotal(evidence_.Floors(site.traces));
         if (site.trend.rate < total_.rate / 10) continue;
       }
@@ -235,7 +243,8 @@ class Blamer {
   }
 
   void FindFragmentation(Role role, const Trend& slack) {
-    const Traces blocks = evidence_.TracesOf(IsBlocks, role);
+    Traces blocks = evidence_.TracesOf(IsBlocks, role);
+    std::erase_if(blocks, [&](const Trace* trace) { return CameOnlyAtEnd({trace}); });
     SiteTrend pin = Fastest(blocks, role);
     Traces excused;
     std::ranges::copy_if(evidence_.excused(), std::back_inserter(excused),

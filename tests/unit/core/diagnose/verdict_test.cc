@@ -8,16 +8,18 @@ using namespace memcreep;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-// Eight floors of a main process, built from series in MiB. Each series has a line of its own.
+// The floors of a main process, built from series in MiB. Each series has a line of its own.
 class Floors {
  public:
-  Floors() {
+  explicit Floors(int count = 8) {
     books_.groups.emplace_back();
     books_.paths.emplace_back();
     books_.was_watched = true;
     books_.ending = {.kind = EndingKind::kExited, .status = 0};
-    span_ = {.axis = WorkingSpan::kEpochs, .seconds_per_unit = 2, .groups = {{.accounts = std::vector<Accounts>(8)}}};
-    for (int number = 1; number <= 8; ++number) span_.looks.push_back({1.0 * number, 2.0 * number, number, 0, true});
+    span_ = {
+        .axis = WorkingSpan::kEpochs, .seconds_per_unit = 2, .groups = {{.accounts = std::vector<Accounts>(count)}}};
+    for (int number = 1; number <= count; ++number)
+      span_.looks.push_back({1.0 * number, 2.0 * number, number, 0, true});
   }
 
   // Applies to the series that follow.
@@ -65,6 +67,11 @@ class Floors {
 
   Floors& WalkedUntil(int last) {
     for (Look& look : span_.looks) look.is_measured = look.x <= last;
+    return *this;
+  }
+
+  Floors& ByTime() {
+    span_.axis = WorkingSpan::kSeconds;
     return *this;
   }
 
@@ -367,6 +374,16 @@ TEST_CASE("temporaries at the last floor do not make a leak of the few blocks th
   floors.With(Account::kHeap, Rising(0.6)).Surviving(Rising(0.6));
   floors.With(Account::kHeap, [](double epoch) { return epoch >= 7 ? 24 : 0; });
   CHECK(CausesOf(floors.With(Account::kAllocatorSlack, Rising(40)).Judge())[0] == Cause::kFragmentation);
+}
+
+TEST_CASE("blocks that came only at the end neither leak nor pin what grew before them") {
+  Floors floors(40);
+  floors.With(Account::kHeap, Rising(0.3)).Surviving(Rising(0.3));
+  const auto late = [](double epoch) { return std::clamp((epoch - 35) * 8, 0.0, 36.0); };
+  floors.With(Account::kHeap, late).Surviving(late);
+  const Diagnosis diagnosis = floors.With(Account::kAllocatorSlack, Rising(8)).ByTime().Judge();
+  REQUIRE(CausesOf(diagnosis)[0] == Cause::kFragmentation);
+  for (const Finding& finding : diagnosis.findings) CHECK((!finding.is_growing || finding.site == 1U));
 }
 
 TEST_CASE("slack whose troughs line up by chance adds neither a finding nor a rate to a leak's") {
