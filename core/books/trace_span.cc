@@ -104,7 +104,8 @@ class Tracer {
       trace.is_arena = key.kind == Holding::ARENA;
       const bool has_fixed_size =
           key.kind == Holding::HEAP || key.kind == Holding::MAPPING || key.kind == Holding::SET_ASIDE;
-      if (!has_fixed_size || trace.allocated.back() - trace.resident.back() < kMiB)
+      const auto is_full = [](float allocated, float resident) { return allocated - resident < kMiB; };
+      if (!has_fixed_size || std::ranges::equal(trace.allocated, trace.resident, is_full))
         trace.allocated = std::vector<float>();
       trace.is_import = IsHeldBySites(trace.account) && bookends.IsImport(trace.stack);
       trace.held = trace.resident.back();

@@ -20,7 +20,7 @@ bool IsRegionOfPool(const Trace& trace, const Catalog& catalog) {
 }
 
 bool IsFilling(const Trace& trace, const Evidence& evidence) {
-  if (trace.allocated.empty() || trace.allocated.back() - trace.resident.back() < evidence.least_gain()) return false;
+  if (trace.allocated.empty()) return false;
   const Points resident = evidence.Floors(Traces{&trace});
   const auto made = std::ranges::find_if(trace.allocated, [&](float bytes) { return bytes >= evidence.least_gain(); });
   // Across a restart, what is resident can have been carried on below zero.
@@ -28,8 +28,12 @@ bool IsFilling(const Trace& trace, const Evidence& evidence) {
   const Point& first = resident[made - trace.allocated.begin()];
   const double gain = resident.back().y - first.y;
   const double late_gain = resident.back().y - LevelAt(resident, resident.back().x - evidence.length() / 3);
-  return trace.allocated.back() - *made < gain / 4 && TallestTooth(resident) < gain / 2 && late_gain > gain / 20 &&
-         !IsRegionOfPool(trace, evidence.books());
+  if (trace.allocated.back() - *made >= gain / 4 || TallestTooth(resident) >= gain / 2 || late_gain <= gain / 20 ||
+      IsRegionOfPool(trace, evidence.books()))
+    return false;
+  // A full one is a step or a plateau, unless it became full too late for that to show.
+  const bool has_room = trace.allocated.back() - trace.resident.back() >= evidence.least_gain();
+  return has_room || evidence.Judge(Traces{&trace}).grows();
 }
 
 // One line can serve a leak and a queue. Its stacks then tell them apart.

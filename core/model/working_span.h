@@ -22,7 +22,7 @@ struct Trace {
   bool is_arena = false;
   bool is_import = false;        // Made by an import that has finished.
   std::vector<float> resident;   // The series carry on where a process was replaced, so only their changes count.
-  std::vector<float> allocated;  // Empty unless its blocks have a fixed size, and much of them is not resident.
+  std::vector<float> allocated;  // Empty unless its blocks have a fixed size, and much of them was once not resident.
   std::vector<float> survivors;  // Born by each look and alive at the last census. Empty if there are none.
   double held = 0, blocks = 0;   // At the last look.
   double blocks_at_first = 0;

@@ -218,6 +218,21 @@ def test_a_buffer_that_is_filling_is_forecast_up_to_its_size():
     assert 20 <= tight["epoch_of_limit"] <= 25
 
 
+def test_a_buffer_that_is_full_just_as_the_job_ends_is_no_leak():
+    job = script("""
+        import mmap, os, time
+        results = mmap.mmap(-1, 100 << 20, mmap.MAP_PRIVATE)  # grows
+        for _ in range(100):
+            results.write(b"x" * (1 << 20))
+            time.sleep(0.04)
+        time.sleep(0.5)
+        os._exit(0)
+    """)
+    result = record(PYTHON, job)
+    assert result["verdict"] == "healthy"
+    assert result["findings"][0]["site"]["line"] == marked_line(job)
+
+
 def test_a_creep_that_is_too_small_for_a_verdict_still_counts_in_the_forecast():
     assert record(PYTHON, training('kept.append(b"x" * (200 << 10))'), env=RETURNS_BLOCKS)["verdict"] == "healthy"
     assert report("recording", "--epochs", 10_000, "--limit", "1GiB")["forecast"]["fits"] is False

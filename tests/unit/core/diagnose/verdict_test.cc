@@ -298,6 +298,15 @@ TEST_CASE("a block that is being filled has a bound, unless another will follow 
   CHECK(Floors().With(Account::kHeap, Rising(10)).Within(in_chunks).Judge().verdict == Verdict::kGrowing);
 }
 
+TEST_CASE("one block that becomes full just as the run ends is no leak") {
+  const Diagnosis diagnosis = Floors().With(Account::kHeap, Rising(10)).Within(Rising(0, 80)).Judge();
+  CHECK(diagnosis.verdict == Verdict::kHealthy);
+  CHECK(CausesOf(diagnosis) == std::vector{Cause::kFilling});
+  const auto soon_full = [](double epoch) { return std::min(20 * epoch, 80.0); };
+  CHECK(CausesOf(Floors().With(Account::kHeap, soon_full).Within(Rising(0, 80)).Judge()) ==
+        std::vector{Cause::kPlateau});
+}
+
 TEST_CASE("growth that is neither shown nor bounded is inconclusive, with a suspect and a time") {
   const std::vector<double> levels = {100, 190, 120, 260, 150, 210, 390, 330};
   const Diagnosis diagnosis =
