@@ -21,6 +21,16 @@ double LogChoose(size_t all, size_t some) {
   return sum;
 }
 
+// How far each point but the first and the last lies from the line between its neighbours.
+std::vector<double> Wobbles(std::span<const Point> points) {
+  std::vector<double> wobbles;
+  for (size_t i = 2; i < points.size(); ++i) {
+    const std::array around = {points[i - 2], points[i]};
+    wobbles.push_back(std::abs(points[i - 1].y - LevelAt(around, points[i - 1].x)));
+  }
+  return wobbles;
+}
+
 struct Climb {
   size_t begin, end;
   double rise;
@@ -132,6 +142,15 @@ bool MayBeJitter(double gain, std::span<const Point> points) {
   return gain < 2 * TallestTooth(points) && Troughs(points).size() < kTroughsBeyondChance;
 }
 
+std::optional<Points> WithoutStray(std::span<const Point> points, size_t among_last) {
+  const std::vector<double> wobbles = Wobbles(points.last(among_last));
+  const auto stray = std::ranges::max_element(wobbles);
+  Points rest(points.begin(), points.end());
+  rest.erase(rest.end() - 1 - (wobbles.end() - stray));
+  const bool is_alone = std::ranges::max(Wobbles(std::span(rest).last(among_last - 1))) < *stray / 3;
+  return is_alone ? std::optional(rest) : std::nullopt;
+}
+
 std::optional<Stairs> FindStairs(std::span<const Point> points, size_t least_stairs, double resolution, double coda) {
   std::vector<Climb> climbs = FindClimbs(points, resolution);
   if (climbs.size() < std::max(least_stairs, kLeastStairs)) return std::nullopt;
@@ -182,12 +201,7 @@ std::optional<Bend> FindBend(std::span<const Point> points) {
     const double end = points.back().x - part * static_cast<double>(gains.size() - 1 - i);
     gains[i] = LevelAt(points, end) - LevelAt(points, end - part);
   }
-  std::vector<double> wobbles;
-  for (size_t i = 2; i < points.size(); ++i) {
-    const std::array around = {points[i - 2], points[i]};
-    wobbles.push_back(std::abs(points[i - 1].y - LevelAt(around, points[i - 1].x)));
-  }
-  const double margin = std::min(3 * MedianOf(wobbles), TallestTooth(points));
+  const double margin = std::min(3 * MedianOf(Wobbles(points)), TallestTooth(points));
   const auto [early, middle, late] = gains;
   if (std::min({early, middle, late}) <= 0) return std::nullopt;
   // A warm-up and then a line also gains less in each part, but as much in each half of the last.

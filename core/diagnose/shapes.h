@@ -20,6 +20,9 @@ Points Troughs(std::span<const Point> points);
 // Whether a tooth at each end could make such a gain, and the troughs are too few to rule that out.
 bool MayBeJitter(double gain, std::span<const Point> points);
 
+// Without the one of its last four or more points that lies far off the line of the others, if there is such a one.
+std::optional<Points> WithoutStray(std::span<const Point> points, size_t among_last);
+
 // Rises with rests between them, that have not stopped: a leak in something that runs now and then.
 struct Stairs {
   double rate = 0, error = 0;

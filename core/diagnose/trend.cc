@@ -159,6 +159,7 @@ class TrendJudge {
     if (!growth) growth = BySigns(0);
     if (!growth) growth = BySigns(floors_.size() / 2);
     if (!growth) growth = FromAfar();
+    if (!growth) growth = PastStray();
     return growth ? WithBend(*growth) : AtRest(survivors);
   }
 
@@ -291,6 +292,16 @@ class TrendJudge {
     const std::optional<Trend> trend = AsLine(lows, Fit(lows), 4);
     const bool goes_on = trend && regime_.high > trend->rate;
     return goes_on && lows.back().x - trend->since >= LengthOf(floors_) / 2 ? trend : std::nullopt;
+  }
+
+  // A reading that came a round late, or caught a temporary, makes the end of an even rise look like a noisy level.
+  std::optional<Trend> PastStray() const {
+    constexpr size_t kEnd = kLeastDifferences + 3;
+    const std::optional<Points> rest = floors_.size() >= kEnd ? WithoutStray(floors_, kEnd) : std::nullopt;
+    if (!rest) return std::nullopt;
+    const Regime regime = Fit(*rest);
+    const std::optional<Trend> trend = regime.jump ? std::nullopt : AsLine(*rest, regime, kEnd);
+    return trend && floors_.back().x - trend->since >= LengthOf(floors_) / 2 ? trend : std::nullopt;
   }
 
   // Growth that lasted until the job turned to something else.

@@ -110,6 +110,21 @@ TEST_CASE("a short, exact rise is growth, although its last readings caught bloc
   CHECK(JudgeTrend(FloorsAt({8, 16, 24, 32, 36.5, 48, 52.5}), {.least_gain = 3, .tests = 2}).grows());
 }
 
+TEST_CASE("an even rise is growth, whichever one reading is a whole round early or late") {
+  const size_t count = GENERATE(range(7, 14));
+  const double stray = GENERATE(-8, 8);
+  for (size_t at = 1; at + 1 < count; ++at) {
+    std::vector<double> levels(count);
+    for (size_t i = 0; i < count; ++i) levels[i] = 8.0 * static_cast<double>(i + 1) + (i == at ? stray : 0);
+    CAPTURE(levels);
+    CHECK(JudgeTrend(FloorsAt(levels), {.least_gain = 3, .tests = 2}).grows());
+  }
+}
+
+TEST_CASE("a last leap before a rest is not taken for a stray reading") {
+  CHECK(JudgeTrend(FloorsAt({8, 16, 24, 32, 40, 56, 56, 56}), {.least_gain = 3}).shape == Trend::kPlateau);
+}
+
 TEST_CASE("a reading that catches up is no step, and does not lower the bound of a rise") {
   CHECK(JudgeTrend(FloorsAt({8, 16, 24, 32, 40, 41, 55, 57}), {.least_gain = 3, .tests = 2}).upper > 5);
 }
