@@ -87,13 +87,13 @@ Moment Replay::Now() const {
   return moment;
 }
 
-void Replay::ForEachProcess(const std::function<void(uint32_t, const ProcessBooks&, bool)>& take) const {
+void Replay::ForEachProcess(const std::function<void(const Process&, const ProcessBooks&, bool)>& take) const {
   for (const auto& [id, live] : live_) {
     // Only a page walk shows what a forked worker copies.
     const bool is_unwalked =
         live.process->pages_obstacle() != journal::Process::NONE || live.process->pages_unreadable();
     if (live.is_present)
-      take(live.entry->group, live.books, live.books.is_unread() || (is_unwalked && live.process->forked()));
+      take(*live.entry, live.books, live.books.is_unread() || (is_unwalked && live.process->forked()));
   }
 }
 
@@ -110,8 +110,9 @@ Balance Replay::Itemize(StackCatalog& catalog) {
   absl::flat_hash_map<std::pair<uint32_t, HoldingKey>, size_t> places;
   std::vector<Share> shares;
   absl::flat_hash_map<uint32_t, int> members;
-  ForEachProcess([&](uint32_t index, const ProcessBooks&, bool) { ++members[index]; });
-  ForEachProcess([&](uint32_t index, const ProcessBooks& books, bool is_blind) {
+  ForEachProcess([&](const Process& process, const ProcessBooks&, bool) { ++members[process.group]; });
+  ForEachProcess([&](const Process& process, const ProcessBooks& books, bool is_blind) {
+    const uint32_t index = process.group;
     const Accounts accounts = books.accounts();
     balance.accounts += accounts;
     balance.has_blind_spot = balance.has_blind_spot || is_blind;

@@ -43,17 +43,18 @@ class Tracer {
     Look& look = span_.looks[index];
     look.is_measured = replay.is_measured();
     const bool is_last = index + 1 == span_.looks.size();
-    replay.ForEachProcess([&](uint32_t group, const ProcessBooks& books, bool is_blind) {
+    replay.ForEachProcess([&](const Process& process, const ProcessBooks& books, bool is_blind) {
       look.has_blind_spot = look.has_blind_spot || is_blind;
       const Accounts accounts = books.accounts();
       look.total += accounts.total();
-      GroupTrace& whole = groups_[group];
+      GroupTrace& whole = groups_[process.group];
       whole.accounts.resize(span_.looks.size());
       whole.accounts[index] += accounts;
+      BackdateShim(process, accounts, index);
       whole.processes_at_first += index == 0 ? 1 : 0;
       whole.processes += is_last ? 1 : 0;
       books.ForEachHolding([&](const HoldingKey& key, Account account, const ProcessBooks::Held& held) {
-        Trace& trace = traces_[{group, key}];
+        Trace& trace = traces_[{process.group, key}];
         trace.account = account;
         trace.resident.resize(span_.looks.size());
         trace.allocated.resize(span_.looks.size());
@@ -119,10 +120,31 @@ class Tracer {
   }
 
  private:
+  struct Unwalked {
+    size_t first_look;
+    int64_t unexplained = 0;
+  };
+
+  // Until a process's first walk, the shim's memory passes for the job's, which would then seem to fall by that much.
+  void BackdateShim(const Process& process, const Accounts& accounts, size_t look) {
+    using enum Account;
+    if (accounts[kMemcreep] == 0) {
+      unwalked_.try_emplace(&process, Unwalked{look}).first->second.unexplained = accounts[kUnexplained];
+    } else if (const auto found = unwalked_.extract(&process)) {
+      const Unwalked& before = found.mapped();
+      const int64_t moved = std::clamp<int64_t>(before.unexplained - accounts[kUnexplained], 0, accounts[kMemcreep]);
+      for (size_t i = before.first_look; i < look; ++i) {
+        groups_[process.group].accounts[i][kMemcreep] += moved;
+        groups_[process.group].accounts[i][kUnexplained] -= moved;
+      }
+    }
+  }
+
   const Story& story_;
   WorkingSpan& span_;
   absl::btree_map<std::pair<uint32_t, HoldingKey>, Trace> traces_;  // Ordered, so that one recording gives one report.
   std::map<uint32_t, GroupTrace> groups_;
+  absl::flat_hash_map<const Process*, Unwalked> unwalked_;
 };
 
 }  // namespace
