@@ -137,8 +137,7 @@ class Blamer {
     };
     const double gain = gain_of(traces);
     if (gain <= 0 || 6 * evidence_.span().looks_with_ages < 5 * evidence_.looks().size()) return gain;
-    const auto ageless =
-        std::ranges::partition(traces, [](const Trace* t) { return IsBlocks(t->account) && !t->is_arena; });
+    const auto ageless = std::ranges::partition(traces, [](const Trace* trace) { return IsSampled(*trace); });
     // The floors of large temporaries wander by more than what pins a heap, but none of them gets old.
     const Points survivors = evidence_.Survivors(traces);
     const double old = LevelAt(survivors, survivors.back().x - length_ / 4) - LevelAt(survivors, total_.since);

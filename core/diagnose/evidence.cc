@@ -11,10 +11,6 @@ constexpr double kFewest = 6, kMost = 24;  // counting no fewer or more than the
 constexpr double kHarmlessBytes = 32 * kMiB;
 constexpr double kCodaByTime = 0.25, kShortCoda = 0.1;
 
-bool IsSampled(const Trace& trace) {
-  return (trace.account == Account::kHeap || trace.account == Account::kPythonObjects) && !trace.is_arena;
-}
-
 double LeastGain(const WorkingSpan& span) {
   const double length = span.looks.back().x - span.looks.front().x;
   const double seconds = length * span.seconds_per_unit;
@@ -55,6 +51,10 @@ double RangeOf(const Points& floors) {
 Points Minus(Points floors, const Points& part) {
   for (size_t i = 0; i < floors.size(); ++i) floors[i].y -= part[i].y;
   return floors;
+}
+
+bool IsSampled(const Trace& trace) {
+  return (trace.account == Account::kHeap || trace.account == Account::kPythonObjects) && !trace.is_arena;
 }
 
 std::optional<double> BlockBytes(const Trace& trace) {

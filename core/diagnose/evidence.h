@@ -83,6 +83,9 @@ double GainSince(const Points& floors, double x);
 double RangeOf(const Points& floors);
 Points Minus(Points floors, const Points& part);
 
+// It is of blocks, which alone have ages.
+bool IsSampled(const Trace& trace);
+
 // The size of the blocks that the trace gained, unless their number stayed the same.
 std::optional<double> BlockBytes(const Trace& trace);
 

@@ -169,7 +169,9 @@ class GrowthDoctor {
     Trend bound = Plus(parts.upper < total_.upper && !IsSureCreep() ? parts : total_, BoundOfCopying());
     bound.error = std::max(bound.upper - bound.rate, 0.0);
     // Blocks that pile up in the allocator's slack do not show in the total yet.
-    Trend live = evidence_.Judge(sites_.others);
+    Traces blocks = sites_.others;
+    std::erase_if(blocks, [](const Trace* trace) { return !IsSampled(*trace); });
+    Trend live = evidence_.Judge(blocks);
     if (live.odds <= 1 || live.rate <= bound.upper) return bound;
     // A few samples are less sure than the kernel's figures, and do not take back the rise that those show.
     live.error = std::min(live.error, live.rate - (bound.rate - bound.error));

@@ -269,6 +269,19 @@ TEST_CASE("slack that wanders within a harmless range is healthy, and within a l
   CHECK(judge(2) == Verdict::kInconclusive);
 }
 
+TEST_CASE("temporaries in a level heap are told by their age, although a mapping changes beside them") {
+  const auto blocks = [](double epoch) {
+    return std::array{4, 40, 10, 48, 16, 80, 28, 60, 40, 76, 52, 70}.at(static_cast<size_t>(epoch) - 1);
+  };
+  const auto judge = [&](const std::function<double(double)>& survivors) {
+    Floors floors(12);
+    floors.With(Account::kHeap, blocks).Surviving(survivors).With(Account::kMappings, Rising(0.01));
+    return floors.With(Account::kAllocatorSlack, [&](double epoch) { return 100 - blocks(epoch); }).Judge().verdict;
+  };
+  CHECK(judge(Rising(0, 4)) == Verdict::kHealthy);
+  CHECK(judge(Rising(4, 0)) != Verdict::kHealthy);
+}
+
 TEST_CASE("the nodes of a kept graph are a leak, however little they weigh beside what they pin") {
   const auto causes = [](const std::string& function) {
     Floors floors;
