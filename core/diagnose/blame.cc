@@ -328,11 +328,7 @@ class Blamer {
     double sum = 0;
     for (const auto& [site, rise] : blamed) sum += rise;
     for (const auto& [site, rise] : blamed) {
-      Finding finding = FindingAt(Cause::kCopyOnWrite, site.key, site.traces, evidence_);
-      finding.bytes = static_cast<int64_t>(static_cast<double>(evidence_.Held(kCopied)) * rise / sum);
-      finding.evidence = StrCat("Forked workers have copied ", FormatBytes(static_cast<double>(finding.bytes)),
-                                site.key.site ? " of what this line built in their parent" : " of their parent's pages",
-                                ". No RSS shows it.");
+      Finding finding = CopyingAt(site, static_cast<double>(evidence_.Held(kCopied)) * rise / sum, evidence_);
       const int workers_before = evidence_.CountProcesses(Role::kWorkers, true);
       if (finding.processes >= workers_before + static_cast<int>(kLeastDifferences)) {
         finding.advice = StrCat("The workers themselves pile up, from ", workers_before, " to ", finding.processes,

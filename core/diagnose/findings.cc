@@ -85,6 +85,15 @@ Finding LeakAt(const SiteTrend& site, const Evidence& evidence) {
   return finding;
 }
 
+Finding CopyingAt(const SiteTrend& site, double bytes, const Evidence& evidence) {
+  Finding finding = FindingAt(Cause::kCopyOnWrite, site.key, site.traces, evidence);
+  finding.bytes = static_cast<int64_t>(bytes);
+  finding.evidence = StrCat("Forked workers have copied ", FormatBytes(bytes),
+                            site.key.site ? " of what this line built in their parent" : " of their parent's pages",
+                            ". No RSS shows it.");
+  return finding;
+}
+
 Finding FillingAt(const SiteTrend& site, const Evidence& evidence) {
   Finding finding = FindingAt(Cause::kFilling, site.key, site.traces, evidence);
   // A buffer that is written in bursts may have no regular trend, but it has a mean rate.

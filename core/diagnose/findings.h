@@ -10,6 +10,7 @@ Finding FindingAt(Cause cause, const SiteKey& key, const Traces& traces, const E
 
 Finding Growing(Finding finding, const Trend& trend, const Evidence& evidence);
 Finding LeakAt(const SiteTrend& site, const Evidence& evidence);
+Finding CopyingAt(const SiteTrend& site, double bytes, const Evidence& evidence);
 Finding FillingAt(const SiteTrend& site, const Evidence& evidence);
 Finding StepOrPlateauAt(const SiteTrend& site, const Evidence& evidence);
 

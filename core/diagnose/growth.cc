@@ -13,6 +13,8 @@ using enum Account;
 constexpr size_t kMostSteps = 3;
 constexpr double kMostTimesLonger = 10;
 
+bool IsCopied(Account account) { return account == kCopied; }
+
 // What workers copy shows only at a page walk, so it is judged apart, on those.
 bool IsSeenByEveryReading(Account account) { return IsInTotal(account) && account != kMemcreep && account != kCopied; }
 
@@ -31,7 +33,7 @@ class GrowthDoctor {
       : evidence_(evidence),
         sites_(JudgeSites(evidence)),
         floors_(Minus(evidence.Floors(IsSeenByEveryReading), evidence.Floors(sites_.unfilled))),
-        copies_(evidence.Walked(evidence.Floors([](Account account) { return account == kCopied; }))),
+        copies_(evidence.Walked(evidence.Floors(IsCopied))),
         total_(JudgeTotal()),
         copying_(evidence.Judge(copies_)) {
     if (RisesWithLeak()) total_ = {Trend::kGrowing, total_.rate, total_.error, total_.upper, total_.odds, total_.since};
@@ -188,18 +190,34 @@ class GrowthDoctor {
     return {bend->rate / seconds, bend->acceleration / seconds / seconds, bend->remaining};
   }
 
-  Diagnosis Inconclusive(Diagnosis diagnosis, Doubt doubt, const Trend& trend) const {
-    diagnosis.verdict = Verdict::kInconclusive;
-    diagnosis.doubt = doubt;
+  std::optional<Finding> SuspectLine(const Trend& trend) const {
     const auto gain = [&](const SiteTrend& site) {
       return GainSince(evidence_.Floors(site.traces), evidence_.looks()[0].x);
     };
     const auto suspect = std::ranges::max_element(sites_.sites, {}, [&](const SiteTrend& site) {
       return std::min(gain(site), site.trend.upper * evidence_.length());
     });
-    if (suspect != sites_.sites.end() && suspect->trend.upper > trend.upper / 10 &&
-        gain(*suspect) >= evidence_.least_gain()) {
-      diagnosis.suspect = LeakAt(*suspect, evidence_);
+    if (suspect == sites_.sites.end() || suspect->trend.upper <= trend.upper / 10 ||
+        gain(*suspect) < evidence_.least_gain())
+      return std::nullopt;
+    return LeakAt(*suspect, evidence_);
+  }
+
+  std::optional<Finding> SuspectCopies(const Trend& trend) const {
+    if (copying_.shape == Trend::kUnknown || BoundOfCopying().upper <= trend.upper / 2) return std::nullopt;
+    const double gain = GainSince(copies_, copies_[0].x);
+    if (gain < evidence_.least_gain()) return std::nullopt;
+    const SiteTrend site = BehindRise({.rise = gain, .at = copies_.back().x}, IsCopied);
+    return CopyingAt(site, (site.traces.empty() ? copies_ : evidence_.Floors(site.traces)).back().y, evidence_);
+  }
+
+  Diagnosis Inconclusive(Diagnosis diagnosis, Doubt doubt, const Trend& trend) const {
+    diagnosis.verdict = Verdict::kInconclusive;
+    diagnosis.doubt = doubt;
+    // In a run that is too short, workers have only just begun, and all copy something.
+    if (doubt != Doubt::kTooShort) diagnosis.suspect = SuspectCopies(trend);
+    if (!diagnosis.suspect) diagnosis.suspect = SuspectLine(trend);
+    if (diagnosis.suspect) {
       diagnosis.suspect->is_growing = false;
       // It cannot be both the suspect and "not a leak".
       std::erase_if(diagnosis.findings, [&](const Finding& finding) {
@@ -245,8 +263,7 @@ class GrowthDoctor {
       const SiteTrend behind = BehindRise(total_, IsHeldBySites);
       if (risen.empty() || behind.key.site) risen = {behind};
     }
-    if (copying_.rise >= least_rise)
-      risen.push_back(BehindRise(copying_, [](Account account) { return account == kCopied; }));
+    if (copying_.rise >= least_rise) risen.push_back(BehindRise(copying_, IsCopied));
     std::erase_if(risen, [&](const SiteTrend& site) {
       const auto grows_there = [&](const Finding& finding) {
         return finding.is_growing && finding.site == site.key.site;

@@ -152,8 +152,9 @@ Card CardOf(const Entry& entry, const Report& report) {
   if (lead.cause != Cause::kCopyOnWrite && (lead.role == Role::kWorkers || !lead.ranks.empty()))
     absl::StrAppend(&card.aside, " in ", WherePhrase(lead));
   if (entry.share) absl::StrAppend(&card.aside, ", ", rate);
-  if (!lead.is_growing && lead.cause != Cause::kOversubscription &&
-      &lead != (report.diagnosis.suspect ? &*report.diagnosis.suspect : nullptr))
+  const std::optional<Finding>& suspect = report.diagnosis.suspect;
+  const bool is_suspect = suspect && suspect->cause == lead.cause && suspect->site == lead.site;
+  if (!lead.is_growing && lead.cause != Cause::kOversubscription && !is_suspect)
     card.aside += lead.may_go_on ? ", harmless so far" : ", not a leak";
   if (std::ranges::count(std::span(entry.findings).subspan(1), Cause::kFragmentation, &Finding::cause) != 0)
     card.evidence = "This includes the free memory that these blocks pin.";

@@ -163,6 +163,17 @@ TEST_CASE("workers that come and go cannot have gained more than they were seen 
   CHECK(Floors().With(Account::kCopied, Rising(3)).WithBriefWorkers().Judge().verdict == Verdict::kGrowing);
 }
 
+TEST_CASE("copies that leave the verdict in doubt are its suspect, and no plateau") {
+  const auto copies = [](double epoch) {
+    return std::array{3, 18, 6, 27, 12, 30, 36, 72}.at(static_cast<size_t>(epoch) - 1);
+  };
+  const Diagnosis diagnosis = Floors().With(Account::kHeap, Rising(0, 100)).With(Account::kCopied, copies).Judge();
+  CHECK(diagnosis.verdict == Verdict::kInconclusive);
+  CHECK(diagnosis.suspect.value().cause == Cause::kCopyOnWrite);
+  CHECK(diagnosis.suspect.value().bytes == 72 * kMiB);
+  CHECK(std::ranges::count(diagnosis.findings, Cause::kPlateau, &Finding::cause) == 0);
+}
+
 TEST_CASE("a small, uneven rise in the copies of workers that come and go is no leak") {
   const auto copies = [](double epoch) {
     return std::array{17.0, 18.0, 21.5, 22.5, 26.5, 27.5, 31.0, 32.0}.at(static_cast<size_t>(epoch) - 1);
