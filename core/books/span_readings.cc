@@ -188,9 +188,20 @@ class Chooser {
     looks.resize(end);
   }
 
-  static bool LivedLong(const Process& process, Interval span) {
+  static bool LivedLong(const Process& process, Interval span, double share = kLongLife) {
     const double end = std::min(process.end_seconds.value_or(INFINITY), span.end);
-    return end - std::max(process.begin_seconds, span.begin) > kLongLife * (span.end - span.begin);
+    return end - std::max(process.begin_seconds, span.begin) > share * (span.end - span.begin);
+  }
+
+  // Where epochs are few, the workers of one live long too, but others have their turn before or after them.
+  bool IsLastingWorker(const Process& process, Interval span) const {
+    const auto has_other_turn = [&](const Process& other) {
+      return other.group == process.group && LivedLong(other, span, kLongLife / 4) &&
+             (other.end_seconds.value_or(INFINITY) <= process.begin_seconds ||
+              other.begin_seconds >= process.end_seconds.value_or(INFINITY));
+    };
+    return story_.roles.groups[process.group].role == Role::kWorkers && LivedLong(process, span) &&
+           std::ranges::none_of(story_.roles.processes, has_other_turn);
   }
 
   // From the end of a process that mattered until its successor is at work.
@@ -225,9 +236,8 @@ class Chooser {
     if (looks.empty()) return chosen;
     const Interval whole{SecondsOf(looks[0].reading), SecondsOf(looks.back().reading)};
     const std::vector<Interval> replacements = Replacements(whole, rounds);
-    chosen.span.has_lasting_worker = std::ranges::any_of(story_.roles.processes, [&](const Process& process) {
-      return story_.roles.groups[process.group].role == Role::kWorkers && LivedLong(process, whole);
-    });
+    chosen.span.has_lasting_worker = std::ranges::any_of(
+        story_.roles.processes, [&](const Process& process) { return IsLastingWorker(process, whole); });
     for (const Candidate& look : looks) {
       const double now = SecondsOf(look.reading);
       const double before = chosen.readings.empty() ? now : chosen.span.looks.back().seconds;

@@ -56,5 +56,20 @@ TEST_CASE("the shim's memory that a late walk finds is no fall in the job's") {
   CHECK(level.findings.empty());
 }
 
+TEST_CASE("workers that take turns are not lasting ones, however long a turn is") {
+  const auto has_lasting_worker = [](int64_t handover_ms) {
+    Recording recording = WalkedFrom(1, 0);
+    for (auto& [id, process] : recording.hosts["host"].processes) {
+      if (id > 1 && id % 2 == 0) process.set_ended_ns(handover_ms * 1'000'000);
+      if (id > 1 && id % 2 == 1) process.set_started_ns((handover_ms + 1) * 1'000'000);
+    }
+    return KeepBooks(recording).hosts.at(0).spans.at(0).has_lasting_worker;
+  };
+  CHECK_FALSE(has_lasting_worker(4000));
+  CHECK_FALSE(has_lasting_worker(7000));
+  // Those of a brief check before training do not count.
+  CHECK(has_lasting_worker(2200));
+}
+
 }  // namespace
 }  // namespace memcreep
