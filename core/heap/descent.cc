@@ -98,12 +98,22 @@ class Descent {
         (walk_.TypeOf(parent)->shape == Shape::kArray || walk_.TypeOf(parent)->shape == Shape::kTensor);
     if (is_of_leaf) return false;
     if (!is_item) return IsHidden(link) || whole.children.size() <= kMostAttributes || part.bytes >= whole.bytes / 10;
-    const bool is_short = walk_.LengthOf(parent).value_or(UINT64_MAX) <= kShortContainer;
+    const uint64_t length = walk_.LengthOf(parent).value_or(UINT64_MAX);
+    const bool is_short = length <= kShortContainer;
     const bool has_most = part.bytes >= whole.bytes / 5 * 4;
     // One buffer among a few. A few samples of what piles up say nothing of their items.
     if (is_short && link != Link::kKey && !part.piles_up && (whole.count <= 2 || has_most)) return true;
     if (is_short && link == Link::kEntry && has_most && part.children.size() > 1) return true;
+    if (is_short && link != Link::kKey && whole.count == 2 && length > 1 && HasPairInList(child)) return true;
     return Collects(part, whole) && collectors <= kMostParts && (is_short || !part.children.empty());
+  }
+
+  // An early look may meet just two blocks. Side by side in a list under one of several items, that list is what grows.
+  bool HasPairInList(NodeIndex index) const {
+    while (branches_.at(index).children.size() == 1) index = branches_.at(index).children[0];
+    const Type* type = walk_.TypeOf(index);
+    return branches_.at(index).children.size() == 2 && type != nullptr &&
+           (type->shape == Shape::kList || type->shape == Shape::kDeque);
   }
 
   // A linked list, or each state with the one before: the same step again and again, with targets along the way.

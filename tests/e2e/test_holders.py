@@ -89,6 +89,13 @@ def test_one_line_with_two_holders():
     assert sum(holder["share"] for holder in finding["held_by"]) == pytest.approx(1)
 
 
+def test_two_blocks_are_followed_to_the_list_that_has_both():
+    setup = "usual, options = [], {'epochs': 9, 'callbacks': [types.SimpleNamespace(seen=[]), None]}"
+    step = "(options['callbacks'][0].seen if step < 2 else usual).append(b'x' * (40 if step < 2 else 4) * N)  # grows"
+    _, (finding,) = record_until_named(leaking(step, setup=setup))
+    assert set(paths(finding)) == {"job.py main(): usual", 'job.py main(): options["callbacks"][0].seen'}
+
+
 def test_an_item_that_collects_in_a_container_that_took_long_to_build():
     setup = "rows = [(b'y' * N, [], time.sleep(0.1)) for _ in range(50)]"
     _, (finding,) = record_until_named(leaking("rows[-1][1].append(b'x' * 4 * N)  # grows", setup=setup))
