@@ -21,9 +21,6 @@ constexpr double kMostPinned = 20;
 
 bool IsBlocks(Account account) { return account == kHeap || account == kPythonObjects; }
 bool IsRemainder(Account account) { return account == kAllocatorSlack || account == kUnexplained; }
-AccountTest Only(Account wanted) {
-  return [wanted](Account account) { return account == wanted; };
-}
 
 Trend Scaled(Trend trend, double factor) {
   for (double* amount : {&trend.rate, &trend.error, &trend.upper}) *amount *= factor;

@@ -16,6 +16,10 @@ using Owner = std::pair<StackIndex, uint32_t>;  // A stack and a path.
 using Traces = std::vector<const Trace*>;
 using AccountTest = std::function<bool(Account)>;
 
+inline AccountTest Only(Account wanted) {
+  return [wanted](Account account) { return account == wanted; };
+}
+
 struct Subject {
   std::optional<int> rank;
   std::set<Owner> excused;

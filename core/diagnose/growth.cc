@@ -13,8 +13,6 @@ using enum Account;
 constexpr size_t kMostSteps = 3;
 constexpr double kMostTimesLonger = 10;
 
-bool IsCopied(Account account) { return account == kCopied; }
-
 // What workers copy shows only at a page walk, so it is judged apart, on those.
 bool IsSeenByEveryReading(Account account) { return IsInTotal(account) && account != kMemcreep && account != kCopied; }
 
@@ -33,7 +31,7 @@ class GrowthDoctor {
       : evidence_(evidence),
         sites_(JudgeSites(evidence)),
         floors_(Minus(evidence.Floors(IsSeenByEveryReading), evidence.Floors(sites_.unfilled))),
-        copies_(evidence.Walked(evidence.Floors(IsCopied))),
+        copies_(evidence.Walked(evidence.Floors(Only(kCopied)))),
         total_(JudgeTotal()),
         copying_(evidence.Judge(copies_)) {
     if (RisesWithLeak()) total_ = {Trend::kGrowing, total_.rate, total_.error, total_.upper, total_.odds, total_.since};
@@ -207,7 +205,7 @@ class GrowthDoctor {
     if (copying_.shape == Trend::kUnknown || BoundOfCopying().upper <= trend.upper / 2) return std::nullopt;
     const double gain = GainSince(copies_, copies_[0].x);
     if (gain < evidence_.least_gain()) return std::nullopt;
-    const SiteTrend site = BehindRise({.rise = gain, .at = copies_.back().x}, IsCopied);
+    const SiteTrend site = BehindRise({.rise = gain, .at = copies_.back().x}, Only(kCopied));
     return CopyingAt(site, (site.traces.empty() ? copies_ : evidence_.Floors(site.traces)).back().y, evidence_);
   }
 
@@ -250,7 +248,7 @@ class GrowthDoctor {
 
   // A late page walk moves bytes that were there all along out of `unexplained`.
   bool WasOnlyExplained(const SiteTrend& site) const {
-    const Points unexplained = evidence_.Floors([](Account account) { return account == kUnexplained; }, site.key.role);
+    const Points unexplained = evidence_.Floors(Only(kUnexplained), site.key.role);
     return unexplained[0].y - LevelAt(unexplained, site.trend.at) > 0.8 * site.trend.rise;
   }
 
@@ -263,7 +261,7 @@ class GrowthDoctor {
       const SiteTrend behind = BehindRise(total_, IsHeldBySites);
       if (risen.empty() || behind.key.site) risen = {behind};
     }
-    if (copying_.rise >= least_rise) risen.push_back(BehindRise(copying_, IsCopied));
+    if (copying_.rise >= least_rise) risen.push_back(BehindRise(copying_, Only(kCopied)));
     std::erase_if(risen, [&](const SiteTrend& site) {
       const auto grows_there = [&](const Finding& finding) {
         return finding.is_growing && finding.site == site.key.site;

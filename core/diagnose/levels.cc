@@ -130,7 +130,7 @@ void FindSteadyCopies(const Scope& scope, Diagnosis& diagnosis) {
   if (std::ranges::count(diagnosis.findings, Cause::kCopyOnWrite, &Finding::cause) != 0) return;
   if (scope.books().is_attached) return FindWeighedCopies(scope, diagnosis);
   if (balance == nullptr) return;
-  const auto counts = [](Account account) { return account == kCopied; };
+  const AccountTest counts = Only(kCopied);
   const auto [key, bytes] = Largest(scope.RiseBySite(*balance, nullptr, counts));
   const int64_t copied = scope.AccountsOf(*balance)[kCopied];
   // Every worker copies some of the interpreter and its modules, which nobody can change.
@@ -164,7 +164,7 @@ Growth GrowthOfCache(const Scope& scope, std::optional<uint32_t> path) {
 void FindFileCache(const Scope& scope, Diagnosis& diagnosis) {
   const Balance* balance = Fullest(scope, kFileCache);
   if (balance == nullptr) return;
-  const auto counts = [](Account account) { return account == kFileCache; };
+  const AccountTest counts = Only(kFileCache);
   struct File {
     int64_t bytes = 0;
     std::map<SiteKey, int64_t> sites;
