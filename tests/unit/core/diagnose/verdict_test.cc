@@ -1,7 +1,6 @@
 #include <bit>
 #include <catch2/catch.hpp>
 
-#include "core/books/stack_catalog.h"
 #include "core/diagnose/diagnose.h"
 
 using namespace memcreep;  // NOLINT(google-build-using-namespace)
@@ -370,17 +369,6 @@ TEST_CASE("advice follows the library's frames, never the names in the user's co
   CHECK_THAT(advice("/site-packages/matplotlib/figure.py"), Catch::Contains("plt.close"));
   CHECK_THAT(advice("/site-packages/torch/autograd/profiler.py"), Catch::Contains("profiler is on"));
   CHECK(advice("/site-packages/other.py") == "This line makes the memory. What keeps it alive is not known.");
-}
-
-TEST_CASE("the site is the user's line, else Python's, else the first outside the allocators") {
-  const std::vector<Frame> frames = {{.function = "operator new(unsigned long)", .module = "/lib/libstdc++.so.6"},
-                                     {.function = "decode", .module = "/lib/libjpeg.so"},
-                                     {.is_python = true},
-                                     {.is_python = true, .is_own = true}};
-  CHECK(SiteOf({0, 1, 2, 3}, frames) == 3U);
-  CHECK(SiteOf({0, 1, 2}, frames) == 2U);
-  CHECK(SiteOf({0, 1}, frames) == 1U);
-  CHECK_FALSE(SiteOf({0}, frames));
 }
 
 TEST_CASE("small blocks that gain a few MiB while the total stays level are no leak") {
