@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "core/diagnose/evidence.h"
 #include "core/diagnose/library_site.h"
 #include "core/diagnose/weighed_holders.h"
 #include "core/model/units.h"
