@@ -69,6 +69,9 @@ Evidence::Evidence(const Books& books, const WorkingSpan& span, const Subject& s
       subject_(subject),
       least_gain_(LeastGain(span)),
       has_enough_walks_(CoversWithWalks(span.looks)) {
+  int64_t total = 0;
+  for (const GroupTrace& group : span.groups) total += Includes(group.group, std::nullopt) ? group.held.total() : 0;
+  harmless_gain_ = HarmlessGain(total);
   for (const Trace& trace : span.traces) {
     if (!Includes(trace.group, std::nullopt)) continue;
     const bool is_excused = subject.excused.contains({trace.stack, trace.path});
@@ -80,12 +83,6 @@ Evidence::Evidence(const Books& books, const WorkingSpan& span, const Subject& s
 bool Evidence::Includes(uint32_t group, std::optional<Role> role) const {
   const Group& described = books_.groups[group];
   return (!subject_.rank || described.rank == subject_.rank) && (!role || described.role == role);
-}
-
-double Evidence::harmless_gain() const {
-  int64_t total = 0;
-  for (const GroupTrace& group : span_.groups) total += Includes(group.group, std::nullopt) ? group.held.total() : 0;
-  return HarmlessGain(total);
 }
 
 bool Evidence::HasBlindSpots() const {
@@ -161,7 +158,11 @@ Standard Evidence::StandardFor(double tests) const {
   const double coda = span_.axis == WorkingSpan::kEpochs                      ? 0
                       : span_.axis == WorkingSpan::kSeconds && ran_to_its_end ? kCodaByTime
                                                                               : kShortCoda;
-  return {.least_gain = least_gain_, .tests = subject_.tests * tests, .coda = coda, .is_one_site = false};
+  return {.least_gain = least_gain_,
+          .tests = subject_.tests * tests,
+          .coda = coda,
+          .is_one_site = false,
+          .most_drift = 2 * harmless_gain_};
 }
 
 Trend Evidence::Judge(const Traces& traces, double tests) const {

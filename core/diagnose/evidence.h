@@ -38,7 +38,7 @@ class Evidence {
   // Less than this over the span is not worth calling growth.
   double least_gain() const { return least_gain_; }
   // A job is healthy if it cannot have gained more than this over the span.
-  double harmless_gain() const;
+  double harmless_gain() const { return harmless_gain_; }
   // Whether so much could not be read that growth may have gone unseen.
   bool HasBlindSpots() const;
 
@@ -74,6 +74,7 @@ class Evidence {
   const Subject& subject_;
   Traces traces_, left_out_, excused_;
   double least_gain_;
+  double harmless_gain_ = 0;
   bool has_enough_walks_;
 };
 

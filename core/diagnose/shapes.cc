@@ -31,6 +31,20 @@ std::vector<double> Wobbles(std::span<const Point> points) {
   return wobbles;
 }
 
+double SlopeBetween(const Point& from, const Point& to) { return (to.y - from.y) / (to.x - from.x); }
+
+Points MeansOfParts(std::span<const Point> points, size_t parts) {
+  Points means;
+  for (size_t part = 0; part < parts; ++part) {
+    const size_t begin = part * points.size() / parts;
+    const auto some = points.subspan(begin, (part + 1) * points.size() / parts - begin);
+    Point sum{};
+    for (const Point& point : some) sum = {sum.x + point.x, sum.y + point.y};
+    means.push_back({sum.x / static_cast<double>(some.size()), sum.y / static_cast<double>(some.size())});
+  }
+  return means;
+}
+
 struct Climb {
   size_t begin, end;
   double rise;
@@ -191,6 +205,28 @@ std::optional<Stairs> FindStairs(std::span<const Point> points, size_t least_sta
   const double error = std::hypot((2 + 2.3 / (count - 1)) * std::sqrt(squares * count / (count - 1)), rate * width / 2);
   return Stairs{rate, std::min(error / (last.x - first.x), 0.9 * rate), OddsOfStairs(points, climbs, resolution),
                 climbs.front().begin};
+}
+
+std::optional<Ragged> FindRagged(std::span<const Point> points) {
+  if (points.size() < 12) return std::nullopt;
+  const Points quarters = MeansOfParts(points, 4);
+  const double rate = SlopeBetween(quarters.front(), quarters.back());
+  double least = rate;
+  for (size_t i = 1; i < quarters.size(); ++i) least = std::min(least, SlopeBetween(quarters[i - 1], quarters[i]));
+  double jump = 0;
+  for (size_t i = 1; i < points.size(); ++i) jump = std::max(jump, points[i].y - points[i - 1].y);
+  const double length = points.back().x - points.front().x;
+  const double gain = rate * length;
+  const double tooth = TallestTooth(points);
+  if (gain <= std::max(1.5 * tooth, 2 * jump) || least < rate / 5) return std::nullopt;
+
+  const double high = std::ranges::max(points, {}, &Point::y).y;
+  const auto reached = std::ranges::find_if(points, [&](const Point& point) { return point.y >= high - tooth / 4; });
+  const double width = length / static_cast<double>(points.size() - 1);
+  if (points.back().x - reached->x > 1.5 * (tooth / rate + width)) return std::nullopt;
+  // Either end may be anywhere on its tooth.
+  const double error = std::max(1.5 * tooth / length, (rate - least) / 2);
+  return Ragged{rate, error, least >= rate / 2 && gain >= std::max(2.5 * tooth, 3.5 * jump)};
 }
 
 std::optional<Bend> FindBend(std::span<const Point> points) {

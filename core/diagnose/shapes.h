@@ -33,6 +33,14 @@ struct Stairs {
 std::optional<Stairs> FindStairs(std::span<const Point> points, size_t least_stairs, double resolution,
                                  double coda = 0);
 
+// A rise under a few long teeth, as an allocator leaves that purges on a timer. Each quarter lies above the one before,
+// and the last high is no older than a tooth would make it.
+struct Ragged {
+  double rate = 0, error = 0;
+  bool is_even = false;  // The quarters gain alike, and no one tooth or jump is much of it.
+};
+std::optional<Ragged> FindRagged(std::span<const Point> points);
+
 // How a rise that goes on to the end of the series bends.
 struct Bend {
   double rate = 0;          // At the end.

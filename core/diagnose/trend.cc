@@ -87,6 +87,12 @@ void RemoveSteps(Points& floors, Points& survivors) {
   }
 }
 
+// Whether the series fell so far at `at`, and has got so little beyond that since, that its rise is just teeth.
+bool IsEndOfTooth(Series series, size_t at, double gain) {
+  const double depth = series[at - 1].y - series[at].y;
+  return depth > gain / 4 && series.back().y - series[at - 1].y < depth / 2;
+}
+
 // One fall, as when a first page walk moves bytes to their account, would drown the stairs around it. What it gave back
 // is taken to have never come.
 Points WithoutLoneFall(Series series) {
@@ -95,7 +101,8 @@ Points WithoutLoneFall(Series series) {
   for (size_t i = 1; i < series.size(); ++i) falls.emplace_back(series[i - 1].y - series[i].y, i);
   std::ranges::partial_sort(falls, falls.begin() + 2, std::greater());
   const auto [depth, at] = falls[0];
-  if (depth < 2 * falls[1].first || depth > (series.back().y - series[0].y) / 2) return mended;
+  const double gain = series.back().y - series[0].y;
+  if (depth < 2 * falls[1].first || depth > gain / 2 || IsEndOfTooth(series, at, 2 * gain / 3)) return mended;
   for (Point& point : std::span(mended).first(at)) point.y = std::min(point.y, series[at].y);
   return mended;
 }
@@ -138,7 +145,8 @@ class TrendJudge {
         standard_(standard),
         resolution_(standard.least_gain * kResolution),
         tooth_(TallestTooth(floors)),
-        regime_(Fit(floors)) {}
+        regime_(Fit(floors)),
+        ragged_(tooth_ >= standard.least_gain ? FindRagged(floors) : std::nullopt) {}
 
   Trend Judge(Series survivors) const {
     // With turnover the floors say more, as in a queue that backs up. Without it the two are the same.
@@ -160,6 +168,7 @@ class TrendJudge {
     if (!growth) growth = BySigns(floors_.size() / 2);
     if (!growth) growth = FromAfar();
     if (!growth) growth = PastStray();
+    if (!growth) growth = BeyondDrift();
     return growth ? WithBend(*growth) : AtRest(survivors);
   }
 
@@ -181,7 +190,8 @@ class TrendJudge {
     const double gain = trend.rate * length;
     // A late rise that is no taller than an earlier tooth is the next tooth.
     const bool may_be_tooth = length < 0.6 * LengthOf(series) && gain < 1.5 * TallestTooth(series);
-    const bool is_given_back = series.back().y - LevelAt(series, trend.since) < gain / 2 && regime.jump;
+    const bool is_given_back = regime.jump && (series.back().y - LevelAt(series, trend.since) < gain / 2 ||
+                                               IsEndOfTooth(series, *regime.jump, gain));
     if (!IsSure(trend, tests) || may_be_tooth || is_given_back || length < standard_.coda * LengthOf(floors_))
       return std::nullopt;
     trend.shape = Trend::kGrowing;
@@ -304,6 +314,13 @@ class TrendJudge {
     return trend && floors_.back().x - trend->since >= LengthOf(floors_) / 2 ? trend : std::nullopt;
   }
 
+  // Two or three teeth are too few for their troughs, and make a line look like drift. Its size then tells them apart.
+  std::optional<Trend> BeyondDrift() const {
+    if (!ragged_ || !ragged_->is_even || ragged_->rate * LengthOf(floors_) <= standard_.most_drift) return std::nullopt;
+    const auto [rate, error, is_even] = *ragged_;
+    return Trend{Trend::kGrowing, rate, error, rate + error, kOddsOfGrowth * standard_.tests, floors_[0].x};
+  }
+
   // Growth that lasted until the job turned to something else.
   std::optional<Trend> BeforeCoda(size_t coda) const {
     if (floors_.back().x - floors_[coda].x >= standard_.coda * LengthOf(floors_) || coda <= kLeastDifferences)
@@ -347,6 +364,8 @@ class TrendJudge {
     if (const auto stairs = FindStairs(WithoutLoneFall(floors_), 4, resolution_);
         stairs && stairs->odds > kOddsOfGrowth)
       trend.upper = std::max(trend.upper, stairs->rate);
+    // Nor are a few like readings on top of a tooth.
+    if (ragged_) trend.upper = std::max(trend.upper, ragged_->rate);
     const Points envelope = LowerEnvelope(floors_);
     // Where the last point alone is high, it is a step only if nothing else ever moved.
     double level = envelope[envelope.size() - (tooth_ < standard_.least_gain ? 1 : 2)].y;
@@ -372,6 +391,7 @@ class TrendJudge {
   Standard standard_;
   double resolution_, tooth_;
   Regime regime_;
+  std::optional<Ragged> ragged_;
 };
 
 }  // namespace

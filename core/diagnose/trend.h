@@ -2,6 +2,8 @@
 // method and its measured error rates.
 #pragma once
 
+#include <cmath>
+
 #include "core/diagnose/shapes.h"
 
 namespace memcreep {
@@ -17,6 +19,7 @@ struct Standard {
   double coda = 0;
   double grain = 0;         // The bytes that one sample stands for, if the series is made of samples of small blocks.
   bool is_one_site = true;  // Otherwise its steps may have nothing to do with each other.
+  double most_drift = INFINITY;  // A sound job's memory does not wander by more than this.
 };
 
 struct Trend {

@@ -41,6 +41,20 @@ inline Curve Summed(std::vector<double> steps, std::optional<double> rate) {
   return {[=](double x) { return steps[static_cast<size_t>(x)]; }, rate};
 }
 
+// What an allocator that purges on a timer holds beyond the job's blocks: it piles up in uneven lots, and goes at once.
+inline Curve WithUnpurged(Draw& d, double lot, const Curve& kept) {
+  const int period = d.Whole(d.floors / 4, d.floors / 2);
+  std::vector<double> levels(d.floors);
+  double unpurged = 0;
+  for (int i = 0, age = d.Whole(1, period); i < d.floors; ++i, ++age) {
+    unpurged = age % period == 0 ? 0 : unpurged + lot * d.Whole(0, 2);
+    levels[i] = kept.level(i) + unpurged;
+  }
+  // Nor does it give back what it could reuse, so that neighbouring floors are often equal.
+  for (int i = 1; i < d.floors; ++i) levels[i] = d.Whole(0, 2) == 0 ? levels[i - 1] : levels[i];
+  return {[=](double x) { return levels[static_cast<size_t>(x)]; }, kept.rate};
+}
+
 inline const std::array kKinds = {
     Kind{"flat", false, 7,
          [](Draw&) {
@@ -159,6 +173,20 @@ inline const std::array kKinds = {
            const double rate = d.Rate(d.floors - 1), length = d.floors - 1;
            return Curve{[=](double x) { return 3 * rate * length * std::sqrt(x / length + 0.1); }};
          }},
+    Kind{"purges", false, 16,
+         [](Draw& d) {
+           return WithUnpurged(d, d.Uniform(2, 20), {[](double) { return 0.0; }, 0});
+         }},
+    Kind{"warm-up and purges", false, 16,
+         [](Draw& d) {
+           const double until = d.Uniform(1, d.floors / 2.0), height = d.Uniform(30, 400);
+           return WithUnpurged(d, d.Uniform(2, 20), {[=](double x) { return height * std::min(x / until, 1.0); }, 0});
+         }},
+    Kind{"line and purges", true, 16,
+         [](Draw& d) {
+           const double rate = d.Uniform(4, 20);
+           return WithUnpurged(d, rate * d.Uniform(0.3, 1), {[=](double x) { return rate * x; }, rate});
+         }},
 };
 
 struct Tally {
@@ -186,8 +214,8 @@ inline Tally JudgeOne(const Kind& kind, uint32_t seed, int floors, double noise,
   // The curve frees its newest blocks first, and the queue is renewed from floor to floor.
   Points survivors = LowerEnvelope(kept);
   survivors.back().y = levels.back().y;
-  const Trend trend =
-      JudgeTrend(levels, {.least_gain = 0.5 * std::min(floors - 1, 24)}, has_ages ? survivors : Points());
+  const Trend trend = JudgeTrend(levels, {.least_gain = 0.5 * std::min(floors - 1, 24), .most_drift = 2 * kHarmless},
+                                 has_ages ? survivors : Points());
   const bool is_healthy = !trend.grows() && trend.upper * (floors - 1) <= kHarmless;
   return {1,
           trend.grows() && !kind.leaks,

@@ -161,6 +161,42 @@ TEST_CASE("a sawtooth is not a leak") {
   CHECK(TrendOfLevels({35, 0, 105, 70, 175, 35, 140}).shape == Trend::kFlat);
 }
 
+TEST_CASE("a leak is growth under the few long teeth of an allocator that purges on a timer") {
+  // Of Arrow's mimalloc, in a job that keeps 16 in each epoch.
+  const auto floors = FloorsAt(GENERATE(std::vector<double>{107, 139, 187, 187, 219, 267, 267, 299, 237, 269, 301, 350,
+                                                            350, 382, 430, 430, 420, 420, 420},
+                                        std::vector<double>{108, 140, 188, 188, 220, 268, 268, 300, 348, 271, 303, 351,
+                                                            351, 383, 431, 431, 373, 421, 421},
+                                        std::vector<double>{107, 139, 187, 187, 219, 267, 267, 299, 237, 269, 301, 350,
+                                                            350, 382, 430, 387, 387, 435, 435}));
+  const Trend trend = JudgeTrend(floors, {.least_gain = 3, .most_drift = 84});
+  CHECK(trend.grows());
+  CHECK(trend.rate == Approx(16).margin(trend.error));
+  CHECK(trend.error < 8);
+  // Where a job is large enough to drift by that much, the rise is still not over.
+  CHECK(JudgeTrend(floors, {.least_gain = 3, .most_drift = 1000}).upper >= 16);
+}
+
+TEST_CASE("a ragged rise that has rested for longer than its teeth is over") {
+  std::vector<double> levels = {107, 139, 187, 187, 219, 267, 267, 299, 237, 269, 301, 350, 350, 382, 430, 430};
+  levels.resize(24, 420);
+  const Trend trend = JudgeTrend(FloorsAt(levels), {.least_gain = 3, .most_drift = 84});
+  CHECK(trend.shape == Trend::kPlateau);
+  CHECK(trend.upper < 1);
+}
+
+TEST_CASE("two long teeth are not a line with a jump in it, but a leak that once gave some back is") {
+  const auto with_fall = [](int at, double depth) {
+    std::vector<double> levels(44);
+    for (int i = 0; i < 44; ++i) levels[i] = 16.0 * i + 9 * (i * 7 % 5) - (i >= at ? depth : 0);
+    return TrendOfLevels(levels);
+  };
+  const int at = GENERATE(20, 21, 22);
+  CHECK_FALSE(with_fall(at, 16.0 * at).grows());
+  CHECK(with_fall(at, 120).grows());
+  CHECK(with_fall(at + 12, 120).grows());
+}
+
 TEST_CASE("one fall does not hide stairs, and treads that slope do not give the rate") {
   std::vector<double> after_fall(56);
   std::vector<double> sloping(56);
