@@ -214,11 +214,15 @@ std::optional<Ragged> FindRagged(std::span<const Point> points) {
   double least = rate;
   for (size_t i = 1; i < quarters.size(); ++i) least = std::min(least, SlopeBetween(quarters[i - 1], quarters[i]));
   double jump = 0;
-  for (size_t i = 1; i < points.size(); ++i) jump = std::max(jump, points[i].y - points[i - 1].y);
+  double fallen = 0;
+  for (size_t i = 1; i < points.size(); ++i) {
+    jump = std::max(jump, points[i].y - points[i - 1].y);
+    fallen += std::max(points[i - 1].y - points[i].y, 0.0);
+  }
   const double length = points.back().x - points.front().x;
   const double gain = rate * length;
   const double tooth = TallestTooth(points);
-  if (gain <= std::max(1.5 * tooth, 2 * jump) || least < rate / 5) return std::nullopt;
+  if (gain <= std::max({1.5 * tooth, 2 * jump, fallen}) || least < rate / 5) return std::nullopt;
 
   const double high = std::ranges::max(points, {}, &Point::y).y;
   const auto reached = std::ranges::find_if(points, [&](const Point& point) { return point.y >= high - tooth / 4; });

@@ -34,7 +34,7 @@ std::optional<Stairs> FindStairs(std::span<const Point> points, size_t least_sta
                                  double coda = 0);
 
 // A rise under a few long teeth, as an allocator leaves that purges on a timer. Each quarter lies above the one before,
-// and the last high is no older than a tooth would make it.
+// all falls together are less than the gain, and the last high is no older than a tooth would make it.
 struct Ragged {
   double rate = 0, error = 0;
   bool is_even = false;  // The quarters gain alike, and no one tooth or jump is much of it.

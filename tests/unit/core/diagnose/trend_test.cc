@@ -185,6 +185,12 @@ TEST_CASE("a ragged rise that has rested for longer than its teeth is over") {
   CHECK(trend.upper < 1);
 }
 
+TEST_CASE("the many short teeth of a queue do not explain a rest after its warm-up") {
+  std::vector<double> levels(48);
+  for (int i = 0; i < 48; ++i) levels[i] = 5.0 * std::min(i, 33) + 15 * (i * 3 % 4);
+  CHECK_FALSE(memcreep::FindRagged(FloorsAt(levels)));
+}
+
 TEST_CASE("two long teeth are not a line with a jump in it, but a leak that once gave some back is") {
   const auto with_fall = [](int at, double depth) {
     std::vector<double> levels(44);
