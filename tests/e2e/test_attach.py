@@ -218,6 +218,9 @@ def test_without_the_right_to_read_its_memory_the_kernel_still_answers():
     result = json.loads(Path("report.json").read_text())
     assert grows(result) and result["findings"][0]["held_by"] == []
     assert "CAP_SYS_PTRACE" in json.dumps(result)
+    # The heap was not seen, so no column gives it as 0 B.
+    (heading,) = [line for line in memcreep("report", "recording").stdout.splitlines() if line.startswith("until")]
+    assert heading.split() == ["until", "floor", "peak", "change"]
 
 
 def test_it_stops_when_the_time_is_up():

@@ -42,6 +42,12 @@ Table EpochsTable(const Report& report) {
                           floor != nullptr ? BytesPhrase(floor->accounts[Account::kHeap]) : ""});
     before = floor;
   }
+  // Every job has a heap, so one of no bytes could not be seen.
+  const auto shows_heap = [](const Epoch& epoch) { return epoch.floor && epoch.floor->accounts[Account::kHeap] != 0; };
+  if (std::ranges::none_of(report.epochs, shows_heap)) {
+    table.alignment.pop_back();
+    for (Row& row : table.rows) row.pop_back();
+  }
   Shorten(table);
   return table;
 }
