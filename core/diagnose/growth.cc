@@ -133,8 +133,9 @@ class GrowthDoctor {
     Trend trend = evidence_.Judge(rest);
     if (trend.odds > 1) return trend;
     // A heap's slack wanders by whole blocks. Under that, a line can have gained only its range and one more such fall.
-    if (const double tooth = TallestTooth(rest); tooth >= evidence_.least_gain())
-      trend = AtMost(trend, RangeOf(rest) + tooth);
+    const double tooth = TallestTooth(rest);
+    const double fall = tooth >= evidence_.least_gain() ? tooth : DeepestDip(rest);
+    if (fall >= evidence_.least_gain()) trend = AtMost(trend, RangeOf(rest) + fall);
     if (!evidence_.has_enough_walks()) return trend;
     // Between walks, how much of a new block is resident is a guess, whose error the rest mirrors.
     const Trend walked = evidence_.Judge(evidence_.Walked(rest));

@@ -128,6 +128,12 @@ double TallestTooth(std::span<const Point> points) {
   return tallest;
 }
 
+double DeepestDip(std::span<const Point> points) {
+  Points mirrored(points.begin(), points.end());
+  for (Point& point : mirrored) point.y = -point.y;
+  return TallestTooth(mirrored);
+}
+
 Points Troughs(std::span<const Point> points) {
   const double deep = TallestTooth(points) / 2;
   Points troughs;

@@ -14,6 +14,9 @@ double MedianRise(std::span<const Point> points);
 // The most that the series rose and then fell back by.
 double TallestTooth(std::span<const Point> points);
 
+// The most that the series fell and then rose back by.
+double DeepestDip(std::span<const Point> points);
+
 // The lowest point between each two tall teeth, before the first, and after the last.
 Points Troughs(std::span<const Point> points);
 

@@ -268,6 +268,18 @@ TEST_CASE("a small, uneven rise that lasts to the end is not said to have stoppe
   CHECK_THAT(full.findings.at(0).advice, Catch::Contains("filled up"));
 }
 
+TEST_CASE("slack that dips late and comes back is bounded by that dip, not by the climb out of it") {
+  const auto judge = [](double scale) {
+    const auto slack = [&](double epoch) {
+      return scale *
+             std::array{22.7, 22.7, 22.7, 22.2, 22.2, 22.8, 15.4, 21.3, 25.3}.at(static_cast<size_t>(epoch) - 1);
+    };
+    return Floors(9).With(Account::kHeap, Rising(0, 280)).With(Account::kAllocatorSlack, slack).Judge().verdict;
+  };
+  CHECK(judge(1.5) == Verdict::kHealthy);
+  CHECK(judge(4) == Verdict::kInconclusive);
+}
+
 TEST_CASE("slack that wanders within a harmless range is healthy, and within a larger one is not") {
   const auto judge = [](double scale) {
     const auto slack = [&](double epoch) {
