@@ -43,6 +43,8 @@ class Blamer {
       for (const Role role : {Role::kMain, Role::kWorkers})
         evidence_.books().is_attached ? FindPrivateGrowth(role) : FindRemainder(role);
       FindSpreadLeak();
+      const std::optional<SiteTrend> backlog = found_.empty() ? FindBacklog(sites_, total_, evidence_) : std::nullopt;
+      if (backlog) Add(LeakAt(*backlog, evidence_), backlog->trend);
     }
     if (AreCopiesGrowing(copying)) FindCopying(copying);
     std::ranges::stable_sort(found_, std::greater(), &Ranked::rank);

@@ -33,7 +33,8 @@ class GrowthDoctor {
         floors_(Minus(evidence.Floors(IsSeenByEveryReading), evidence.Floors(sites_.unfilled))),
         copies_(evidence.Walked(evidence.Floors(Only(kCopied)))),
         total_(JudgeTotal()),
-        copying_(evidence.Judge(copies_)) {
+        copying_(evidence.Judge(copies_)),
+        backlog_(FindBacklog(sites_, total_, evidence)) {
     if (RisesWithLeak()) total_ = {Trend::kGrowing, total_.rate, total_.error, total_.upper, total_.odds, total_.since};
   }
 
@@ -68,7 +69,8 @@ class GrowthDoctor {
  private:
   // What a small job is allowed beyond its share is for a heap that settles, not for a line that is still rising.
   bool IsHarmless(double gain, const std::vector<Finding>& findings) const {
-    return gain <= evidence_.harmless_gain() && std::ranges::none_of(findings, [&](const Finding& finding) {
+    return gain <= evidence_.harmless_gain() && !backlog_ &&
+           std::ranges::none_of(findings, [&](const Finding& finding) {
              return finding.may_go_on && finding.site &&
                     std::min(gain, static_cast<double>(finding.bytes)) > kHarmlessShare * floors_.back().y;
            });
@@ -167,7 +169,7 @@ class GrowthDoctor {
     }
     // What an excused leak brings with it, in slack and page tables, is not held against the job.
     if (evidence_.excused().empty() || !total_.grows()) parts = Plus(parts, JudgeRest(rest));
-    Trend bound = Plus(parts.upper < total_.upper && !IsSureCreep() ? parts : total_, BoundOfCopying());
+    Trend bound = Plus(parts.upper < total_.upper && !IsSureCreep() && !backlog_ ? parts : total_, BoundOfCopying());
     bound.error = std::max(bound.upper - bound.rate, 0.0);
     // Blocks that pile up in the allocator's slack do not show in the total yet.
     Traces blocks = sites_.others;
@@ -190,6 +192,7 @@ class GrowthDoctor {
   }
 
   std::optional<Finding> SuspectLine(const Trend& trend) const {
+    if (backlog_) return LeakAt(*backlog_, evidence_);
     const auto gain = [&](const SiteTrend& site) {
       return GainSince(evidence_.Floors(site.traces), evidence_.looks()[0].x);
     };
@@ -277,6 +280,7 @@ class GrowthDoctor {
   SiteTrends sites_;
   Points floors_, copies_;
   Trend total_, copying_;
+  std::optional<SiteTrend> backlog_;
 };
 
 }  // namespace

@@ -44,6 +44,10 @@ struct Ragged {
 };
 std::optional<Ragged> FindRagged(std::span<const Point> points);
 
+// The slope from the mean of the first third to that of the last, if each third lies above the one before, and by
+// more than jitter would make it. Otherwise zero.
+double SlopeOfThirds(std::span<const Point> points);
+
 // How a rise that goes on to the end of the series bends.
 struct Bend {
   double rate = 0;          // At the end.

@@ -64,6 +64,25 @@ Traces ByGain(Traces traces) {
   return traces;
 }
 
+std::optional<SiteTrend> FindBacklog(const SiteTrends& sites, const Trend& total, const Evidence& evidence) {
+  const Look& last = evidence.looks().back();
+  const double length = last.x - total.since;
+  const double least = std::max(2 * evidence.least_gain(), kHarmlessShare * static_cast<double>(last.total));
+  if (total.odds <= 3 || length < evidence.length() / 2 || total.rate * length < least) return std::nullopt;
+  std::optional<SiteTrend> backlog;
+  double most = total.rate / 3;
+  for (const SiteTrend& site : sites.sites) {
+    Points floors = evidence.Floors(site.traces);
+    std::erase_if(floors, [&](const Point& floor) { return floor.x < total.since; });
+    const double slope = floors.size() > kLeastDifferences ? SlopeOfThirds(floors) : 0;
+    if (slope <= most || slope > 2 * total.upper) continue;
+    most = slope;
+    const double rate = std::min(slope, total.rate);
+    backlog = {site.key, site.traces, {.rate = rate, .error = std::min(total.error, 0.9 * rate), .upper = total.upper}};
+  }
+  return backlog;
+}
+
 SiteTrends JudgeSites(const Evidence& evidence) {
   SiteTrends result;
   for (const Trace* trace : evidence.TracesOf(IsHeldBySites)) {

@@ -1,5 +1,6 @@
 #include <bit>
 #include <catch2/catch.hpp>
+#include <random>
 
 #include "core/diagnose/diagnose.h"
 
@@ -38,6 +39,7 @@ class Floors {
     for (size_t i = 0; i < span_.looks.size(); ++i) {
       trace.resident.push_back(static_cast<float>(mib(span_.looks[i].x) * kMiB));
       group.accounts[i][account] += static_cast<int64_t>(trace.resident.back());
+      span_.looks[i].total = group.accounts[i].total();
     }
     group.held = group.accounts.back();
     trace.held = trace.resident.back();
@@ -381,6 +383,38 @@ TEST_CASE("advice follows the library's frames, never the names in the user's co
   CHECK_THAT(advice("/site-packages/matplotlib/figure.py"), Catch::Contains("plt.close"));
   CHECK_THAT(advice("/site-packages/torch/autograd/profiler.py"), Catch::Contains("profiler is on"));
   CHECK(advice("/site-packages/other.py") == "This line makes the memory. What keeps it alive is not known.");
+}
+
+TEST_CASE("a backlog that the kernel shows is not healthy, though its samples come and go and none gets old") {
+  // Six blocks of 1.5 MiB are taken off a queue between two looks. Each has one chance in two of being sampled.
+  const auto judge = [](unsigned seed, double first_length, double more_each, double most_settling = 0) {
+    std::mt19937 random(seed);
+    std::vector<double> weight_before = {0}, ends;
+    for (int block = 0; block < 300; ++block) weight_before.push_back(weight_before.back() + (random() % 2 ? 3 : 0));
+    for (int x = 0; x <= 36; ++x) ends.push_back(std::floor(first_length + (6 + more_each) * x + (random() % 3)));
+    const auto end = [&](double x) { return ends.at(static_cast<size_t>(x)); };
+    const auto weight = [&](double from, double to) {
+      return weight_before.at(static_cast<size_t>(std::max(from, to))) - weight_before.at(static_cast<size_t>(from));
+    };
+    Floors floors(36);
+    floors.With(Account::kHeap, [&](double x) { return weight(6 * x, end(x)); });
+    floors.Surviving([&](double x) { return weight(6 * 36, end(x)); });
+    floors.With(Account::kAllocatorSlack,
+                [&](double x) { return 30 + 1.5 * (end(x) - 6 * x) - weight(6 * x, end(x)); });
+    double settled = 0;
+    floors.With(Account::kAllocatorSlack, [&](double) { return settled += random() % 3 ? 0 : most_settling; });
+    return floors.With(Account::kStaticData, Rising(0, 100)).Judge();
+  };
+  int found = 0, blamed = 0;
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    CAPTURE(seed);
+    const Diagnosis backlog = judge(seed, 2, 0.55);
+    if (backlog.verdict == Verdict::kGrowing && backlog.findings[0].cause == Cause::kHeapLeak) ++found;
+    CHECK(judge(seed, 12, 0).verdict == Verdict::kHealthy);
+    blamed += static_cast<int>(std::ranges::count(CausesOf(judge(seed, 12, 0, 2.3)), Cause::kHeapLeak));
+  }
+  CHECK(found >= 95);
+  CHECK(blamed == 0);
 }
 
 TEST_CASE("small blocks that gain a few MiB while the total stays level are no leak") {
