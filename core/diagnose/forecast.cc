@@ -150,6 +150,7 @@ void ForecastLimit(const Paths& paths, const Course& course, double seconds_each
   };
   reach(paths.likely, forecast.epoch_of_limit, forecast.seconds_to_limit);
   if (!forecast.seconds_to_limit) return;
+  if (course.CountsAgain() && course.epoch_unit != "epoch") forecast.current_step = course.epochs.back().number;
   reach(paths.most, forecast.earliest_epoch, forecast.earliest_seconds);
   reach(room > 0 ? paths.least : paths.likely, forecast.latest_epoch, forecast.latest_seconds);
 }

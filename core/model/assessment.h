@@ -94,6 +94,7 @@ struct Forecast {
   std::string limit_source;            // "cgroup", "machine" or "option".
   int64_t swap_bytes = 0;
   std::optional<int64_t> epoch_of_limit, earliest_epoch, latest_epoch;
+  std::optional<int64_t> current_step;  // Set if steps start again, so that those three are told as distances from it.
   std::optional<double> seconds_to_limit, earliest_seconds, latest_seconds;  // From the end of the recording.
   std::optional<int64_t> planned_epochs;
   std::string planned_unit;

@@ -38,6 +38,9 @@ struct Course {
   std::optional<Balance> opening;       // At the start of the first epoch.
   std::vector<Epoch> epochs;
   std::optional<Balance> last;  // The latest reading of the ledgers.
+
+  // Whether one process counts from the start more than once, so that a number alone names no moment.
+  bool CountsAgain() const { return !epochs.empty() && epochs.back().stage > epochs.back().life; }
 };
 
 struct Ending {

@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
-from harness import MEMCREEP, MIB, PYTHON, execute, notices, record, report, script
+from harness import MEMCREEP, MIB, PYTHON, execute, memcreep, notices, record, report, script
 
 JOB = """
 import json, logging, os, sys, time
@@ -223,6 +223,30 @@ def test_a_worker_that_counts_is_still_a_worker():
 def test_every_stage_is_kept():
     stages = '[*[f"pretrain epoch {n}" for n in range(1, 8)], *[f"finetune epoch {n}" for n in range(1, 5)]]'
     assert_rounds(record(PYTHON, job("print(n)", stages)), [*range(1, 8), *range(1, 5)])
+
+
+def steps_in_epochs(announce):
+    """Killed in the seventh of ten steps, in the third epoch."""
+    announce += "; (e, i) == (2, 6) and os.kill(os.getpid(), 9)"
+    path = job(f"e, i = divmod(n, 10); {announce}", "range(30)")
+    memcreep("run", "-o", "recording", "--", PYTHON, path, status=-9)
+    return memcreep("report", "recording").stdout
+
+
+def test_steps_that_start_again_are_told_so_that_the_headline_adds_up():
+    text = " ".join(steps_in_epochs('print(f"Epoch: [{e}][{i}/10]")').split())
+    assert "in step 6 of epoch 2, after" in text
+    levels = re.search(r"per step: ([\d.]+) MiB at step \d, ([\d.]+) MiB after about (\d+) more steps", text)
+    first, last, steps = map(float, levels.groups())
+    assert steps > 20
+    assert last - first == pytest.approx(4 * steps, abs=4)
+    ahead = int(re.search(r"after ([\d,]+) more steps \(?[^.]*, in about", text)[1].replace(",", ""))
+    assert ahead == report("recording")["forecast"]["epoch_of_limit"] - 6
+
+
+def test_an_epoch_that_is_named_only_at_its_end_is_not_taken_for_the_one_that_was_killed():
+    text = steps_in_epochs('print(f"step {i}/10"); i == 9 and print(f"epoch {e} done")')
+    assert "in step 6, after" in text
 
 
 def test_a_phase_at_every_step_loses_nothing():

@@ -1,5 +1,6 @@
 #include "tools/render/headline.h"
 
+#include <cmath>
 #include <csignal>
 #include <cstring>
 
@@ -20,6 +21,10 @@ std::string Counted(int64_t number) {
   return number < 10'000 ? StrCat(number) : FormatCount(static_cast<double>(number));
 }
 
+std::string MorePhrase(int64_t count, const std::string& unit) {
+  return StrCat(Counted(count), " more ", count == 1 ? unit : Plural(unit));
+}
+
 std::string LimitPhrase(const Forecast& forecast) {
   const char* whose = forecast.limit_source == "cgroup"    ? " container limit"
                       : forecast.limit_source == "machine" ? " of the machine"
@@ -31,10 +36,20 @@ std::string SignalPhrase(std::optional<int> signal) {
   return signal ? StrCat("signal ", *signal, " (", strsignal(*signal), ")") : "a signal";
 }
 
+// For steps that start again once in each epoch. A log that names its epochs only as they end has one too few.
+std::string OfEpochPhrase(const Report& report) {
+  if (!report.CountsAgain() || report.epoch_unit == "epoch") return "";
+  const Plan& plan = report.hosts[0].plan;
+  const bool is_known = plan.unit == "epoch" && plan.began_seconds <= report.ending.seconds &&
+                        plan.number == plan.first_number + report.epochs.back().stage;
+  return is_known ? StrCat(" of epoch ", plan.number) : "";
+}
+
 std::string WhenPhrase(const Report& report) {
   const Ending& ending = report.ending;
-  return StrCat(ending.epoch ? StrCat(" in ", report.unit(), " ", Counted(*ending.epoch), ",") : "", " after ",
-                FormatDuration(ending.seconds));
+  return StrCat(
+      ending.epoch ? StrCat(" in ", report.unit(), " ", Counted(*ending.epoch), OfEpochPhrase(report), ",") : "",
+      " after ", FormatDuration(ending.seconds));
 }
 
 std::string VictimPhrase(const Report& report) {
@@ -127,7 +142,13 @@ std::string LevelsPhrase(const Report& report) {
     return StrCat(BytesPhrase(bytes), " at ",
                   look.round ? StrCat(report.epoch_unit, " ", *look.round) : FormatDuration(look.seconds));
   };
-  return StrCat(": ", at(first, spans[0].looks.front()), ", ", at(last, spans[0].looks.back()));
+  const Look& from = spans[0].looks.front();
+  const Look& to = spans[0].looks.back();
+  if (!report.CountsAgain() || !from.round) return StrCat(": ", at(first, from), ", ", at(last, to));
+  // The steps between a last line and the next first one are not logged.
+  return StrCat(": ", at(first, from), ", ", BytesPhrase(last),
+                spans[0].axis == WorkingSpan::kEpochs ? " after " : " after about ",
+                MorePhrase(std::llround(to.x - from.x), report.epoch_unit));
 }
 
 std::string VerdictPhrase(const Report& report) {
@@ -186,17 +207,21 @@ std::string LimitSentence(const Forecast& forecast, const std::string& unit) {
     return StrCat("That is too slow to matter: ", LimitPhrase(forecast), " is ",
                   FormatDuration(*forecast.seconds_to_limit), " away.");
   }
-  const std::string start = StrCat("At this rate the job reaches ", LimitPhrase(forecast), " in ");
-  const std::string time = "about " + FormatDuration(*forecast.seconds_to_limit);
+  const std::string start = "At this rate the job reaches " + LimitPhrase(forecast);
+  const std::string time = " in about " + FormatDuration(*forecast.seconds_to_limit);
   if (!forecast.epoch_of_limit) {
     return StrCat(start, time, " (", FormatDuration(*forecast.earliest_seconds), " to ",
                   forecast.latest_seconds ? FormatDuration(*forecast.latest_seconds) : "never", ").");
   }
+  const auto told = [&](std::optional<int64_t> number) { return *number - forecast.current_step.value_or(0); };
   const std::string range = forecast.earliest_epoch == forecast.latest_epoch
                                 ? ""
-                                : StrCat(" (", Counted(*forecast.earliest_epoch), " to ",
-                                         forecast.latest_epoch ? Counted(*forecast.latest_epoch) : "never", ")");
-  return StrCat(start, unit, " ", Counted(*forecast.epoch_of_limit), range, ", in ", time, ".");
+                                : StrCat(" (", Counted(told(forecast.earliest_epoch)), " to ",
+                                         forecast.latest_epoch ? Counted(told(forecast.latest_epoch)) : "never", ")");
+  const int64_t likely = told(forecast.epoch_of_limit);
+  const std::string when =
+      forecast.current_step ? " after " + MorePhrase(likely, unit) : StrCat(" in ", unit, " ", Counted(likely));
+  return StrCat(start, when, range, ",", time, ".");
 }
 
 Headline HeadlineOf(const Report& report) {
