@@ -23,6 +23,16 @@ bool Mentions(const std::string& names, const char* alternatives) {
   return false;
 }
 
+// The user has a DataFrame, `log`, and cannot write `log._mgr.<tuple>[0]`.
+std::string NameInAdvice(const Holder& holder) {
+  if (holder.expression.empty()) return "globals()";
+  const size_t unnamed = holder.expression.find(".<");
+  if (holder.items || unnamed == std::string::npos) return holder.expression;
+  const size_t before = holder.expression.rfind('.', unnamed - 1);
+  const bool is_private = before != std::string::npos && holder.expression[before + 1] == '_';
+  return holder.expression.substr(0, is_private ? before : std::string::npos);
+}
+
 struct Called {
   std::string names, callers;
   double share;
@@ -76,8 +86,7 @@ std::string Advise(const Finding& finding, const Catalog& catalog) {
            rule.holder.value_or(holder.kind) == holder.kind && (rule.fits == nullptr || rule.fits(finding, holder)) &&
            (holder.kind == HolderKind::kPython || !absl::StrContains(rule.advice, "$HOLDER"));
   });
-  return absl::StrReplaceAll(chosen.advice,
-                             {{"$HOLDER", "`" + (holder.expression.empty() ? "globals()" : holder.expression) + "`"}});
+  return absl::StrReplaceAll(chosen.advice, {{"$HOLDER", "`" + NameInAdvice(holder) + "`"}});
 }
 
 }  // namespace memcreep

@@ -32,6 +32,16 @@ bool IsBeforeRounds(const Look& look, const Evidence& evidence) {
   return evidence.books().epoch_source == EpochSource::kTime && (&look)[-1].seconds < plan.began_seconds - since_first;
 }
 
+// As by `x = concatenate([x, more])`. The count of its blocks can still rise by one or two: the first may have been too
+// small to be sampled, and the last may be met beside the next.
+bool IsReplacedByLarger(const SiteTrend& site, const Evidence& evidence) {
+  const Points survivors = evidence.Survivors(site.traces);
+  if (!site.trend.grows() || survivors.size() <= kLeastDifferences) return false;
+  double more_blocks = 0;
+  for (const Trace* trace : site.traces) more_blocks += trace->blocks - trace->blocks_at_first;
+  return more_blocks < 2.5 && survivors[survivors.size() * 2 / 3].y < survivors.back().y / 10;
+}
+
 }  // namespace
 
 Finding FindingAt(Cause cause, const SiteKey& key, const Traces& traces, const Evidence& evidence) {
@@ -72,7 +82,7 @@ Finding LeakAt(const SiteTrend& site, const Evidence& evidence) {
                         [&](const Trace* trace) { return trace->account == first.account; });
   Finding finding = Growing(FindingAt(cause, site.key, traces, evidence), site.trend, evidence);
   finding.stack = first.stack;
-  finding.block_bytes = BlockBytes(first);
+  if (!IsReplacedByLarger(site, evidence)) finding.block_bytes = BlockBytes(first);
   if (first.is_arena) {
     finding.evidence = "More and more of a library's arenas are in use.";
   } else if (finding.block_bytes) {

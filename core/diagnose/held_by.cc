@@ -1,6 +1,7 @@
 #include "core/diagnose/held_by.h"
 
 #include <cmath>
+#include <functional>
 #include <map>
 #include <utility>
 
@@ -63,6 +64,15 @@ bool PassesThroughRegistry(const Holder& holder) {
   return false;
 }
 
+// A look can meet a block that is being replaced by a larger one beside its successor, which has no name yet.
+void JoinSuccessors(std::vector<Holder>& holders) {
+  const auto is_named = [](const Holder& holder) { return holder.kind == HolderKind::kPython && holder.is_certain; };
+  const auto named = std::ranges::find_if(holders, is_named);
+  if (named == holders.end() || named->share < 0.4 || named->items) return;
+  for (const Holder& holder : holders) named->share += is_named(holder) ? 0 : holder.share;
+  std::erase_if(holders, std::not_fn(is_named));
+}
+
 // The innermost one that is no allocator.
 std::string AllocatingModule(const Stack& stack, const Catalog& catalog) {
   for (const FrameIndex index : stack.frames) {
@@ -121,6 +131,7 @@ std::vector<Holder> HoldersOf(std::span<const StackGain> stacks, const Books& bo
 std::vector<Holder> HoldersOf(const Finding& finding, const Books& books) {
   if (!HasHolder(finding.cause)) return {};
   std::vector<Holder> holders = HoldersOf(finding.stacks, books);
+  if (finding.is_growing && finding.cause == Cause::kHeapLeak && !finding.block_bytes) JoinSuccessors(holders);
   // A trickle of samples is spread over many stacks, and an early look may have met none of these.
   const bool has_large_blocks = finding.block_bytes.value_or(0) >= static_cast<double>(books.sample_bytes);
   const bool is_trickle = finding.cause == Cause::kFragmentation || (finding.is_growing && !has_large_blocks);

@@ -2,6 +2,8 @@
 
 #include <catch2/catch.hpp>
 
+#include "core/diagnose/advice.h"
+
 namespace memcreep {
 
 TEST_CASE("a guessed way along a native list of like objects names no variable") {
@@ -15,6 +17,36 @@ TEST_CASE("a guessed way along a native list of like objects names no variable")
   };
   CHECK(kind_behind("job.py: update.<Compiled>.cache") == HolderKind::kPython);
   CHECK(kind_behind("job.py: update.<Compiled>.<Compiled>.<Compiled>.<Compiled>.cache") == HolderKind::kNative);
+}
+
+TEST_CASE("an array that is met while it is replaced by a larger one has one holder") {
+  Books books;
+  books.stacks.emplace_back();
+  HeapLook& look = books.heap_looks.emplace_back();
+  look.holders = {GENERATE(Holder{.kind = HolderKind::kPython, .path = "job.py add(): <list>[0]"}, Holder{}),
+                  {.kind = HolderKind::kPython, .path = "job.py: meter.scores", .is_certain = true}};
+  look.parts = {{0, 0, 51e6}, {1, 0, 49e6}};
+  Finding finding{.cause = Cause::kHeapLeak};
+  finding.is_growing = true;
+  finding.stacks = {{0, 1e8}};
+  const std::vector<Holder> holders = HoldersOf(finding, books);
+  REQUIRE(holders.size() == 1);
+  CHECK(holders[0].path == "job.py: meter.scores");
+  CHECK(holders[0].share == Approx(1));
+  finding.block_bytes = 1e6;
+  CHECK(HoldersOf(finding, books).size() == 2);
+}
+
+TEST_CASE("advice names the object that the user has, not a library's unnamed parts of it") {
+  const auto advice_for = [](const std::string& expression) {
+    Catalog catalog;
+    Finding finding{.cause = Cause::kHeapLeak};
+    finding.held_by = {{.kind = HolderKind::kPython, .expression = expression}};
+    return Advise(finding, catalog);
+  };
+  CHECK_THAT(advice_for("self.log._mgr.<tuple>[0]"), Catch::StartsWith("`self.log` "));
+  CHECK_THAT(advice_for("self._log"), Catch::StartsWith("`self._log` "));
+  CHECK_THAT(advice_for("self.log.<tuple>[0]"), Catch::StartsWith("`self.log.<tuple>[0]` "));
 }
 
 }  // namespace memcreep

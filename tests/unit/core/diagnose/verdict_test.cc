@@ -417,6 +417,18 @@ TEST_CASE("a backlog that the kernel shows is not healthy, though its samples co
   CHECK(blamed == 0);
 }
 
+TEST_CASE("one block that is replaced by ever larger ones is not told as a pile of blocks") {
+  const auto judge = [](const std::function<double(double)>& survivors) {
+    // It is too small to be sampled at first.
+    const auto size = [](double epoch) { return 10 * (epoch - 1); };
+    return Floors().Sampling(512 << 10, 70 * kMiB).With(Account::kHeap, size).Surviving(survivors).Judge();
+  };
+  const Finding replaced = judge([](double epoch) { return epoch < 8 ? 0 : 70; }).findings.at(0);
+  CHECK_THAT(replaced.evidence, Catch::Contains("they get larger"));
+  CHECK(!replaced.block_bytes);
+  CHECK(judge(Rising(10, -10)).findings.at(0).block_bytes);
+}
+
 TEST_CASE("small blocks that gain a few MiB while the total stays level are no leak") {
   Floors floors;
   floors.Sampling(512 << 10, 17 << 10).With(Account::kHeap, Rising(1)).With(Account::kAllocatorSlack, Rising(-1, 30));
