@@ -207,6 +207,10 @@ Boundaries ChooseBoundaries(const HostRecording& host, const ProcessSizes& sizes
       if (Choice with_data = Choose(usable, host); count(with_data) >= ledger::kEnoughRounds)
         choice = std::move(with_data);
     }
+    for (const RoundSequence* sequence : usable) {
+      if (count(choice) < 2 && sequence->marks.size() >= ledger::kEnoughRounds && sequence->first().form() != Mark::BAR)
+        result.stopped_counts[sequence->marks.back()->time_ns()] = sequence->unit;
+    }
     // A lone number beside a buffered log is some setting, not an epoch.
     if (count(choice) < (result.log_was_buffered ? 2 : 1)) return result;
   }

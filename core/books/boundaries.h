@@ -1,6 +1,8 @@
 // Picks the count that a host's run is told in, and lays all its stages on one timeline.
 #pragma once
 
+#include <map>
+
 #include "core/books/round_sequences.h"
 #include "core/model/books.h"
 
@@ -24,6 +26,8 @@ struct Boundaries {
   // only the end of the current one.
   std::vector<Boundary> epochs;
   int64_t planned_epochs = 0;  // Like `planned`, a last number.
+  // Where no count covers the run: the unit of each word that was counted for a while, by when it stopped.
+  std::map<int64_t, std::string> stopped_counts;
   bool is_given_word = false;  // The unit is the word of --epoch-word.
   bool is_relayed = false;
   bool log_was_buffered = false;  // Several epochs came in one write, so their times mean nothing.

@@ -73,6 +73,8 @@ Host HostOf(const Story& story, const Story& lead, std::optional<int64_t> limit_
   }
   host.ranks = {ranks.begin(), ranks.end()};
   host.plan = PlanOf(story);
+  for (const auto& [time_ns, unit] : story.boundaries.stopped_counts)
+    host.stopped_counts[Seconds(time_ns, story.origin_ns)] = unit;
   host.enforced_limit = EnforcedLimit(*story.host);
   host.limit = limit_bytes ? Limit{limit_bytes, "option"} : host.enforced_limit;
   host.ending = DescribeEnding(story, host.limit.bytes, catalog);

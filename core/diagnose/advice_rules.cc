@@ -273,6 +273,10 @@ Rules OfWhatIsNoLeak() {
        .fits = [](const Finding& finding, const Holder&) { return finding.may_go_on; },
        .advice = "Run the job for longer, to tell a buffer that is nearly full from a slow leak."},
       {.causes = {kPlateau},
+       .fits = [](const Finding& finding, const Holder&) { return finding.stopped_with_loop; },
+       .advice = "If that loop loads the data, nothing needs fixing. If it trains, a longer one will need more: give "
+                 "the word that it logs to --epoch-word, and run it again."},
+      {.causes = {kPlateau},
        .advice = "A buffer or cache has filled up. Nothing needs fixing if the job fits at this level."},
       {.causes = {kStep}, .advice = "Nothing needs fixing if it happens only once, and the job fits at this level."},
       {.causes = {kOversubscription},

@@ -42,6 +42,16 @@ bool IsReplacedByLarger(const SiteTrend& site, const Evidence& evidence) {
   return more_blocks < 2.5 && survivors[survivors.size() * 2 / 3].y < survivors.back().y / 10;
 }
 
+// The unit of a count that ended about when a rise did, at `look`.
+std::optional<std::string> CountThatStoppedAt(const Look& look, const Evidence& evidence) {
+  const double rising = look.seconds - evidence.looks()[0].seconds;
+  for (const Host& host : evidence.books().hosts) {
+    const auto count = host.stopped_counts.lower_bound(look.seconds - rising / 4);
+    if (count != host.stopped_counts.end() && count->first <= look.seconds + rising / 4) return count->second;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Finding FindingAt(Cause cause, const SiteKey& key, const Traces& traces, const Evidence& evidence) {
@@ -145,6 +155,10 @@ Finding StepOrPlateauAt(const SiteTrend& site, const Evidence& evidence) {
   const std::string rise = FormatBytes(site.trend.rise);
   if (finding.may_go_on) {
     finding.evidence = StrCat("Memory grew by ", rise, ", and was still rising ", when, ".");
+  } else if (const auto unit = CountThatStoppedAt(look, evidence); unit && is_plateau) {
+    finding.stopped_with_loop = true;
+    finding.evidence =
+        StrCat("Memory grew by ", rise, ", and stopped ", when, ", when the job's ", Plural(*unit), " did.");
   } else {
     finding.evidence = is_plateau ? StrCat("Memory grew by ", rise, ", and stopped ", when, ".")
                                   : StrCat("Memory jumped once, by ", rise, " ", when, ".");

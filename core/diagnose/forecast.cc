@@ -139,6 +139,16 @@ class Calendar {
   double spent_;
 };
 
+// Whether the count that the plan goes by has run its course before, as a bar does in each epoch, or epochs in each
+// fold. Its end is then not the job's. Two stages of epochs are more often a warm-up and the real thing.
+bool IsOneOfManyPasses(const Plan& plan, const Course& course) {
+  const Epoch& last = course.epochs.back();
+  if (plan.unit != course.epoch_unit || last.stage - last.life < (plan.unit == "epoch" ? 2 : 1)) return false;
+  return std::ranges::any_of(course.epochs, [&](const Epoch& epoch) {
+    return epoch.stage < last.stage && epoch.number >= plan.last_number.value_or(0) / 2;
+  });
+}
+
 void ForecastLimit(const Paths& paths, const Course& course, double seconds_each, Forecast& forecast) {
   const auto room = static_cast<double>(*forecast.limit_bytes - forecast.peak_now);
   const auto reach = [&](const Path& path, std::optional<int64_t>& epoch, std::optional<double>& seconds) {
@@ -150,7 +160,6 @@ void ForecastLimit(const Paths& paths, const Course& course, double seconds_each
   };
   reach(paths.likely, forecast.epoch_of_limit, forecast.seconds_to_limit);
   if (!forecast.seconds_to_limit) return;
-  if (course.CountsAgain() && course.epoch_unit != "epoch") forecast.current_step = course.epochs.back().number;
   reach(paths.most, forecast.earliest_epoch, forecast.earliest_seconds);
   reach(room > 0 ? paths.least : paths.likely, forecast.latest_epoch, forecast.latest_seconds);
 }
@@ -176,7 +185,10 @@ Forecast MakeForecast(const Host& host, const Course& course, const Diagnosis& d
   // A job that counts from 0 ends one short.
   const int64_t uncounted = plan.first_number == 0 && !plan.unit.empty() && (epochs || plan.unit == "epoch") ? 1 : 0;
   const std::optional<int64_t> final_number = epochs ? *epochs - uncounted : plan.last_number;
-  if (final_number) forecast.planned_epochs = *final_number + uncounted;
+  const bool has_more_passes = !epochs && IsOneOfManyPasses(plan, course);
+  if (final_number && !has_more_passes) forecast.planned_epochs = *final_number + uncounted;
+  if (has_more_passes || (course.CountsAgain() && course.epoch_unit != "epoch"))
+    forecast.current_round = course.epochs.back().number;
   forecast.planned_unit = plan.unit.empty() ? "epoch" : plan.unit;
   std::optional<double> ahead =
       final_number && has_bounds ? Calendar(host, course).SecondsToEndOf(*final_number) : std::nullopt;
@@ -200,7 +212,7 @@ Forecast MakeForecast(const Host& host, const Course& course, const Diagnosis& d
   // Unless a steady climb explains the kill, the job was on its way to a peak that nobody has seen.
   const bool was_cut_off =
       host.ending.kind == EndingKind::kOomKilled && !(ahead && rate > 0 && likely > std::min(allowed, limit));
-  forecast.needed_is_lower_bound = was_cut_off || !ahead;
+  forecast.needed_is_lower_bound = was_cut_off || !ahead || (has_more_passes && !is_complete);
   // It needs more than it was allowed, unless others under the same limit took most of that.
   if (was_cut_off && host.ending.confidence == "confirmed" && likely > allowed / 2) likely = std::max(likely, allowed);
   forecast.needed_bytes = Whole(likely);

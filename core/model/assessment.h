@@ -60,10 +60,11 @@ struct Finding {
   int processes = 0;
   std::vector<int> ranks;  // Those in which it was found, if not all.
   std::vector<Cohort> cohorts;
-  std::string activity;      // What the job was doing at a peak, such as "evaluation".
-  bool is_start_up = false;  // It came before the first round, or from an import.
-  bool may_go_on = false;    // Of a plateau that was reached too late to be sure of.
-  std::string evidence;      // What was seen, in a sentence or two.
+  std::string activity;            // What the job was doing at a peak, such as "evaluation".
+  bool is_start_up = false;        // It came before the first round, or from an import.
+  bool stopped_with_loop = false;  // Of a plateau, which then shows no bound.
+  bool may_go_on = false;          // Of a plateau that was reached too late to be sure of.
+  std::string evidence;            // What was seen, in a sentence or two.
   std::string advice;
 };
 
@@ -94,7 +95,7 @@ struct Forecast {
   std::string limit_source;            // "cgroup", "machine" or "option".
   int64_t swap_bytes = 0;
   std::optional<int64_t> epoch_of_limit, earliest_epoch, latest_epoch;
-  std::optional<int64_t> current_step;  // Set if steps start again, so that those three are told as distances from it.
+  std::optional<int64_t> current_round;  // Set if the count starts again, so that those are told as distances from it.
   std::optional<double> seconds_to_limit, earliest_seconds, latest_seconds;  // From the end of the recording.
   std::optional<int64_t> planned_epochs;
   std::string planned_unit;

@@ -1,6 +1,7 @@
 // What a recording shows, in accounts and on one timeline, with no conclusion drawn.
 #pragma once
 
+#include <map>
 #include <span>
 
 #include "core/model/holder.h"
@@ -103,8 +104,9 @@ struct Host {
   std::vector<WorkingSpan> spans;  // The whole, and then any parts that are also judged by themselves.
   std::vector<int> ranks;
   Plan plan;
-  Limit limit;           // The one that was asked about, else the next.
-  Limit enforced_limit;  // The kernel's.
+  std::map<double, std::string> stopped_counts;  // Units that were counted for too short a time, by their last second.
+  Limit limit;                                   // The one that was asked about, else the next.
+  Limit enforced_limit;                          // The kernel's.
   Ending ending;
   std::optional<Crowding> crowding;
 };

@@ -249,6 +249,33 @@ def test_an_epoch_that_is_named_only_at_its_end_is_not_taken_for_the_one_that_wa
     assert "in step 6, after" in text
 
 
+@pytest.mark.parametrize(
+    ("announce", "count", "fits"),
+    [
+        ('print(f"step {n % 10}/10")', 26, None),
+        ('print(f"Epoch {n % 8 + 1}/8")', 21, None),
+        ('print(f"step {n}/6" if n < 6 else f"step {n - 6}/40")', 26, True),
+    ],
+    ids=["a-bar-in-each-epoch", "folds", "after-a-warm-up"],
+)
+def test_the_end_of_one_of_many_passes_is_not_the_end_of_the_job(announce, count, fits):
+    path = job(f"{announce}; n == {count} and sys.exit(1)", "range(99)")
+    memcreep("run", "-o", "recording", "--", PYTHON, path, status=1)
+    forecast = report("recording", "--limit", "1GiB")["forecast"]
+    assert (forecast["fits"], forecast["needed_is_lower_bound"]) == (fits, fits is None)
+    assert (forecast["epochs"] is None) == (fits is None)
+
+
+def test_a_rise_that_stops_with_a_loop_is_not_called_a_full_cache():
+    path = job('print("batch", n)', "range(15)")
+    Path(path).write_text(Path(path).read_text() + "time.sleep(5)")
+    (finding,) = record(PYTHON, path)["findings"]
+    assert finding["cause"] == "plateau"
+    assert "when the job's batches did" in finding["evidence"]
+    assert "--epoch-word" in finding["advice"]
+    assert record(PYTHON, path, flags=["--epoch-word", "batch"], output="again")["verdict"] == "growing"
+
+
 def test_a_phase_at_every_step_loses_nothing():
     path = script("""
         import ctypes, time

@@ -213,14 +213,14 @@ std::string LimitSentence(const Forecast& forecast, const std::string& unit) {
     return StrCat(start, time, " (", FormatDuration(*forecast.earliest_seconds), " to ",
                   forecast.latest_seconds ? FormatDuration(*forecast.latest_seconds) : "never", ").");
   }
-  const auto told = [&](std::optional<int64_t> number) { return *number - forecast.current_step.value_or(0); };
+  const auto told = [&](std::optional<int64_t> number) { return *number - forecast.current_round.value_or(0); };
   const std::string range = forecast.earliest_epoch == forecast.latest_epoch
                                 ? ""
                                 : StrCat(" (", Counted(told(forecast.earliest_epoch)), " to ",
                                          forecast.latest_epoch ? Counted(told(forecast.latest_epoch)) : "never", ")");
   const int64_t likely = told(forecast.epoch_of_limit);
   const std::string when =
-      forecast.current_step ? " after " + MorePhrase(likely, unit) : StrCat(" in ", unit, " ", Counted(likely));
+      forecast.current_round ? " after " + MorePhrase(likely, unit) : StrCat(" in ", unit, " ", Counted(likely));
   return StrCat(start, when, range, ",", time, ".");
 }
 
