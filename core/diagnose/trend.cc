@@ -188,10 +188,11 @@ class TrendJudge {
     trend.since = series[BeginOfRise(series, regime.begin, trend.rate, resolution_)].x;
     const double length = series.back().x - trend.since;
     const double gain = trend.rate * length;
-    // A late rise that is no taller than an earlier tooth is the next tooth.
-    const bool may_be_tooth = length < 0.6 * LengthOf(series) && gain < 1.5 * TallestTooth(series);
-    const bool is_given_back = regime.jump && (series.back().y - LevelAt(series, trend.since) < gain / 2 ||
-                                               IsEndOfTooth(series, *regime.jump, gain));
+    const double kept = regime.jump ? std::min(gain, series.back().y - LevelAt(series, trend.since)) : gain;
+    // A late rise that is no taller than an earlier tooth is the next tooth, or the next two with the fall between
+    // them.
+    const bool may_be_tooth = length < 0.6 * LengthOf(series) && kept < 1.5 * TallestTooth(series);
+    const bool is_given_back = regime.jump && (kept < gain / 2 || IsEndOfTooth(series, *regime.jump, gain));
     if (!IsSure(trend, tests) || may_be_tooth || is_given_back || length < standard_.coda * LengthOf(floors_))
       return std::nullopt;
     trend.shape = Trend::kGrowing;
