@@ -68,6 +68,7 @@ class Chooser {
                         (kMostLooks - 1));
     };
     Picks picks = Pick(candidates, stretch_of);
+    if (AreBoundariesSteadier(picks)) picks.lowest = picks.first;
     if (EndsPartwayUp(picks.lowest, candidates)) picks.lowest.pop_back();
     const bool counts_epochs = story_.boundaries.unit == "epoch";
     return Finish({.part = part, .axis = counts_epochs ? WorkingSpan::kEpochs : WorkingSpan::kOtherRounds},
@@ -135,6 +136,21 @@ class Chooser {
                              [&](const Candidate& a, const Candidate& b) { return b.x - a.x <= usual / 50; }),
                  lowest.end());
     return std::move(lowest);
+  }
+
+  // A few readings in each round meet its tooth at any height, and higher ones as they get rarer. The boundaries all
+  // meet it at the same point.
+  bool AreBoundariesSteadier(const Picks& picks) const {
+    const auto range_of = [&](const std::vector<Candidate>& looks) {
+      const auto height = [&](const Candidate& look) { return HeightOf(story_.tallies[look.reading]); };
+      const auto [low, high] = std::ranges::minmax(looks, {}, height);
+      return height(high) - height(low);
+    };
+    const auto can_stand = [&](const Candidate& look) {
+      return story_.tallies[look.reading].cause == journal::Reading::BOUNDARY && (!has_copies_ || IsWalk(look));
+    };
+    return picks.first.size() > kLeastFloors && std::ranges::all_of(picks.first, can_stand) &&
+           4 * range_of(picks.first) < range_of(picks.lowest);
   }
 
   // The last boundary has no round after it to find a low in. Where the lows come within the rounds, it stands far

@@ -342,3 +342,16 @@ def test_with_no_rounds_a_heap_is_pinned_by_its_old_blocks_and_teardown_is_no_pl
     result = record(PYTHON, job)
     assert (result["verdict"], causes(result)[0]) == ("growing", "fragmentation")
     assert result["findings"][0]["site"]["line"] == marked_line(job, "pins")
+
+
+def test_a_model_that_is_built_anew_in_each_round_is_healthy_wherever_the_readings_meet_it():
+    job = training(
+        """
+        kept.clear()
+        kept += [b"x" * MIB for _ in range(6 * epoch)]
+        time.sleep(0.3)
+        kept += [b"x" * MIB for _ in range(90 - 6 * epoch)]
+        """,
+        epochs=12,
+    )
+    assert record(PYTHON, job, env=RETURNS_BLOCKS)["verdict"] == "healthy"
