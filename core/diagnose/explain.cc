@@ -1,5 +1,7 @@
 #include "core/diagnose/explain.h"
 
+#include <set>
+
 #include "core/diagnose/advice.h"
 #include "core/diagnose/held_by.h"
 #include "core/diagnose/library_site.h"
@@ -36,10 +38,27 @@ void Explain(Finding& finding, const Books& books) {
   if (finding.advice.empty()) finding.advice = Advise(finding, books);
 }
 
+// A leaking dict's table doubles now and then, at a line of its own. That is no cache that has filled up.
+void DropStepsOfLeaks(std::vector<Finding>& findings) {
+  const auto holder_of = [](const Finding& finding) {
+    const bool has_one = !finding.held_by.empty() && finding.held_by[0].kind == HolderKind::kPython;
+    return std::pair(finding.role, has_one && finding.held_by[0].share > 0.5 ? finding.held_by[0].path : "");
+  };
+  std::set<std::pair<Role, std::string>> leaking;
+  for (const Finding& finding : findings) {
+    if (finding.is_growing && !holder_of(finding).second.empty()) leaking.insert(holder_of(finding));
+  }
+  std::erase_if(findings, [&](const Finding& finding) {
+    return (finding.cause == Cause::kPlateau || finding.cause == Cause::kStep) &&
+           leaking.contains(holder_of(finding)) && finding.held_by[0].leaf_type == finding.held_by[0].type;
+  });
+}
+
 }  // namespace
 
 Diagnosis Explained(Diagnosis diagnosis, const Books& books) {
   for (Finding& finding : diagnosis.findings) Explain(finding, books);
+  DropStepsOfLeaks(diagnosis.findings);
   if (diagnosis.suspect) Explain(*diagnosis.suspect, books);
   return diagnosis;
 }

@@ -3,6 +3,7 @@
 #include <catch2/catch.hpp>
 
 #include "core/diagnose/advice.h"
+#include "core/diagnose/explain.h"
 
 namespace memcreep {
 
@@ -35,6 +36,27 @@ TEST_CASE("an array that is met while it is replaced by a larger one has one hol
   CHECK(holders[0].share == Approx(1));
   finding.block_bytes = 1e6;
   CHECK(HoldersOf(finding, books).size() == 2);
+}
+
+TEST_CASE("the table of a leaking dict is no cache that has filled up, but other blocks in that dict may be") {
+  const auto findings_with = [](const std::string& leaf_type) {
+    Books books;
+    books.stacks.resize(2);
+    HeapLook& look = books.heap_looks.emplace_back();
+    look.holders = {{.kind = HolderKind::kPython,
+                     .path = "job.py: seen",
+                     .type = "dict",
+                     .is_certain = true,
+                     .leaf_type = leaf_type}};
+    look.parts = {{0, 0, 1e7}, {0, 1, 1e7}};
+    Diagnosis diagnosis;
+    diagnosis.findings = {{.cause = Cause::kPythonObjects}, {.cause = Cause::kPlateau}};
+    diagnosis.findings[0].is_growing = true;
+    for (const StackIndex stack : {0, 1}) diagnosis.findings[stack].stacks = {{stack, 1e7}};
+    return Explained(diagnosis, books).findings.size();
+  };
+  CHECK(findings_with("dict") == 1);
+  CHECK(findings_with("numpy.ndarray") == 2);
 }
 
 TEST_CASE("advice names the object that the user has, not a library's unnamed parts of it") {
