@@ -32,6 +32,14 @@ bool IsBeforeRounds(const Look& look, const Evidence& evidence) {
   return evidence.books().epoch_source == EpochSource::kTime && (&look)[-1].seconds < plan.began_seconds - since_first;
 }
 
+// Not all workers are of one kind: multiprocessing starts a resource tracker beside a pool.
+int CountProcessesOf(const Traces& traces, const Evidence& evidence) {
+  int count = 0;
+  for (const GroupTrace& group : evidence.span().groups)
+    count += std::ranges::count(traces, group.group, &Trace::group) != 0 ? group.processes : 0;
+  return count;
+}
+
 // As by `x = concatenate([x, more])`. The count of its blocks can still rise by one or two: the first may have been too
 // small to be sampled, and the last may be met beside the next.
 bool IsReplacedByLarger(const SiteTrend& site, const Evidence& evidence) {
@@ -57,7 +65,8 @@ std::optional<std::string> CountThatStoppedAt(const Look& look, const Evidence& 
 Finding FindingAt(Cause cause, const SiteKey& key, const Traces& traces, const Evidence& evidence) {
   Finding finding{.cause = cause, .role = cause == Cause::kCopyOnWrite ? Role::kWorkers : key.role, .site = key.site};
   finding.path = evidence.books().paths[key.path];
-  finding.processes = evidence.CountProcesses(finding.role);
+  const int own = cause == Cause::kCopyOnWrite || key.role != Role::kWorkers ? 0 : CountProcessesOf(traces, evidence);
+  finding.processes = own != 0 ? own : evidence.CountProcesses(finding.role);
   for (const Trace* trace : ByGain(traces)) {
     const double gain = trace->resident.back() - trace->resident[0];
     if (finding.stacks.size() < Finding::kMostStacks) finding.stacks.push_back({trace->stack, std::max(gain, 1.0)});
@@ -148,8 +157,9 @@ Finding StepOrPlateauAt(const SiteTrend& site, const Evidence& evidence) {
   finding.epoch = look.round;
   finding.is_start_up =
       evidence.books().stacks[finding.stack].import || (!is_plateau && IsBeforeRounds(look, evidence));
-  const std::string when =
-      look.round ? StrCat("in ", evidence.books().epoch_unit, " ", *look.round) : "at " + FormatDuration(look.seconds);
+  const std::string when = look.round && !evidence.books().CountsAgain()
+                               ? StrCat("in ", evidence.books().epoch_unit, " ", *look.round)
+                               : "at " + FormatDuration(look.seconds);
   finding.may_go_on =
       is_plateau && site.trend.odds > 1 && evidence.looks().back().x - site.trend.at < evidence.length() / 4;
   const std::string rise = FormatBytes(site.trend.rise);

@@ -319,3 +319,5 @@ def test_a_spawned_worker_that_outgrows_the_process_that_counts_is_still_a_worke
     )
     result = record(PYTHON, job)
     assert (result["findings"][0]["role"], result["ending"]["process"]) == ("workers", None)
+    # The resource tracker beside it holds none of this.
+    assert "heap leak in 1 worker," in memcreep("report", "recording").stdout
