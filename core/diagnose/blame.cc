@@ -18,6 +18,9 @@ constexpr size_t kMostLeaks = 20;
 constexpr double kBlockOverhead = 16;
 // Kept blocks that pin over this many times their own size are wanted ones in a bad place, rather than a leak.
 constexpr double kMostPinned = 20;
+// The sum of all blocks is judged last, when the total and every line have had their chance.
+constexpr double kTestsOfAllBlocks = 50;
+constexpr const char* kSeveralLines = "Several lines each keep a little. This one gained the most.";
 
 bool IsBlocks(Account account) { return account == kHeap || account == kPythonObjects; }
 bool IsRemainder(Account account) { return account == kAllocatorSlack || account == kUnexplained; }
@@ -32,6 +35,7 @@ class Blamer {
   Blamer(const Evidence& evidence, const SiteTrends& sites, const Points& floors, const Trend& total)
       : evidence_(evidence),
         sites_(sites),
+        floors_(floors),
         total_(total),
         length_(floors.back().x - total.since),
         total_grows_(total.grows() &&
@@ -46,6 +50,7 @@ class Blamer {
       const std::optional<SiteTrend> backlog = found_.empty() ? FindBacklog(sites_, total_, evidence_) : std::nullopt;
       if (backlog) Add(LeakAt(*backlog, evidence_), backlog->trend);
     }
+    if (found_.empty() && !total_grows_) FindLeakUnderGarbage();
     if (AreCopiesGrowing(copying)) FindCopying(copying);
     std::ranges::stable_sort(found_, std::greater(), &Ranked::rank);
     for (Ranked& ranked : found_) blame_.findings.push_back(std::move(ranked.finding));
@@ -281,8 +286,7 @@ class Blamer {
   void AddSpreadLeak(SiteTrend fastest, const Traces& all) {
     fastest.trend = PartOfTotal(LowerEnvelope(evidence_.Floors(all)));
     Finding finding = LeakAt(fastest, evidence_);
-    if (Survived(fastest.traces) < 0.8 * Survived(all))
-      finding.evidence = "Several lines each keep a little. This one gained the most.";
+    if (Survived(fastest.traces) < 0.8 * Survived(all)) finding.evidence = kSeveralLines;
     Add(std::move(finding), fastest.trend);
   }
 
@@ -314,6 +318,28 @@ class Blamer {
     Add(std::move(finding), tables);
   }
 
+  // Garbage that is collected now and then can blur the total and each line, and still leave the sum of all survivors
+  // beyond doubt.
+  void FindLeakUnderGarbage() {
+    const Traces blocks = sites_.Blocks();
+    const Trend live = evidence_.Judge(blocks, kTestsOfAllBlocks);
+    const double length = floors_.back().x - live.since;
+    const double gain = live.rate * length;
+    if (!live.grows() || length < evidence_.length() / 2 || gain < 3 * evidence_.least_gain() ||
+        GainSince(floors_, live.since) < gain / 2)
+      return;
+    const auto kept = [&](const SiteTrend& site) {
+      const Points survivors = evidence_.Survivors(site.traces);
+      return survivors.empty() ? 0
+                               : LevelAt(survivors, survivors.back().x - length / 4) - LevelAt(survivors, live.since);
+    };
+    const auto most = std::ranges::max_element(sites_.sites, {}, kept);
+    if (most == sites_.sites.end() || kept(*most) < gain / 8) return;
+    Finding finding = LeakAt({most->key, most->traces, live}, evidence_);
+    finding.evidence = kSeveralLines;
+    Add(std::move(finding), live);
+  }
+
   void FindCopying(const Trend& trend) {
     std::vector<std::pair<SiteTrend, double>> blamed;
     for (const auto& [key, traces] : evidence_.BySite(evidence_.TracesOf(Only(kCopied)))) {
@@ -339,6 +365,7 @@ class Blamer {
 
   const Evidence& evidence_;
   const SiteTrends& sites_;
+  const Points& floors_;
   const Trend& total_;
   double length_;  // Of the total's last regime.
   bool total_grows_;

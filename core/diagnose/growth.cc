@@ -172,9 +172,11 @@ class GrowthDoctor {
     Trend bound = Plus(parts.upper < total_.upper && !IsSureCreep() && !backlog_ ? parts : total_, BoundOfCopying());
     bound.error = std::max(bound.upper - bound.rate, 0.0);
     // Blocks that pile up in the allocator's slack do not show in the total yet.
-    Traces blocks = sites_.others;
-    std::erase_if(blocks, [](const Trace* trace) { return !IsSampled(*trace); });
+    const Traces blocks = sites_.Blocks();
     Trend live = evidence_.Judge(blocks);
+    // A late run of a few samples is not carried over the whole length.
+    if (const double least = 2 * evidence_.least_gain(); RangeOf(evidence_.Floors(blocks)) < least)
+      live = AtMost(live, least);
     if (live.odds <= 1 || live.rate <= bound.upper) return bound;
     // A few samples are less sure than the kernel's figures, and do not take back the rise that those show.
     live.error = std::min(live.error, live.rate - (bound.rate - bound.error));

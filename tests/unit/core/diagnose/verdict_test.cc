@@ -429,6 +429,41 @@ TEST_CASE("one block that is replaced by ever larger ones is not told as a pile 
   CHECK(judge(Rising(10, -10)).findings.at(0).block_bytes);
 }
 
+TEST_CASE("lines that each keep a little are found under garbage that blurs the total") {
+  const auto finds_leak = [](unsigned seed, double rate) {
+    std::mt19937 random(seed);
+    Floors floors(48);
+    for (int line = 0; line < 5; ++line) floors.With(Account::kHeap, Rising(rate)).Surviving(Rising(rate));
+    double collected = 0, slack = 60;
+    floors.With(Account::kHeap, [&](double epoch) {
+      if (epoch - collected > static_cast<double>(3 + random() % 5)) collected = epoch;
+      return 4 * (epoch - collected);
+    });
+    floors.Surviving([&](double epoch) { return 4 * std::max(epoch - collected, 0.0); });
+    floors.With(Account::kAllocatorSlack, [&](double) { return slack += static_cast<double>(random() % 7) - 3; });
+    return std::ranges::count(CausesOf(floors.With(Account::kStaticData, Rising(0, 400)).Judge()), Cause::kHeapLeak) >
+           0;
+  };
+  int found = 0;
+  for (unsigned seed = 0; seed < 50; ++seed) {
+    CAPTURE(seed);
+    found += finds_leak(seed, 0.22) ? 1 : 0;
+    CHECK(!finds_leak(seed, 0));
+  }
+  CHECK(found >= 40);
+}
+
+TEST_CASE("a late run of a few samples does not cast doubt on a level total") {
+  const auto sampled = [](double epoch) {
+    return 0.5 * (static_cast<int>(epoch) * 7 % 5) + 1.5 * std::max(epoch - 43, 0.0);
+  };
+  Floors floors(48);
+  floors.With(Account::kHeap, sampled).With(Account::kAllocatorSlack, [&](double epoch) {
+    return 20 - sampled(epoch);
+  });
+  CHECK(floors.With(Account::kStaticData, Rising(0, 300)).Judge().verdict == Verdict::kHealthy);
+}
+
 TEST_CASE("small blocks that gain a few MiB while the total stays level are no leak") {
   Floors floors;
   floors.Sampling(512 << 10, 17 << 10).With(Account::kHeap, Rising(1)).With(Account::kAllocatorSlack, Rising(-1, 30));
