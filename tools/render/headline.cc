@@ -21,6 +21,11 @@ std::string Counted(int64_t number) {
   return number < 10'000 ? StrCat(number) : FormatCount(static_cast<double>(number));
 }
 
+// A damaged recording's numbers can be anything, so this wraps around.
+int64_t Difference(int64_t number, int64_t from) {
+  return static_cast<int64_t>(static_cast<uint64_t>(number) - static_cast<uint64_t>(from));
+}
+
 std::string MorePhrase(int64_t count, const std::string& unit) {
   return StrCat(Counted(count), " more ", count == 1 ? unit : Plural(unit));
 }
@@ -41,7 +46,7 @@ std::string OfEpochPhrase(const Report& report) {
   if (!report.CountsAgain() || report.epoch_unit == "epoch") return "";
   const Plan& plan = report.hosts[0].plan;
   const bool is_known = plan.unit == "epoch" && plan.began_seconds <= report.ending.seconds &&
-                        plan.number == plan.first_number + report.epochs.back().stage;
+                        Difference(plan.number, plan.first_number) == report.epochs.back().stage;
   return is_known ? StrCat(" of epoch ", plan.number) : "";
 }
 
@@ -213,7 +218,9 @@ std::string LimitSentence(const Forecast& forecast, const std::string& unit) {
     return StrCat(start, time, " (", FormatDuration(*forecast.earliest_seconds), " to ",
                   forecast.latest_seconds ? FormatDuration(*forecast.latest_seconds) : "never", ").");
   }
-  const auto told = [&](std::optional<int64_t> number) { return *number - forecast.current_round.value_or(0); };
+  const auto told = [&](std::optional<int64_t> number) {
+    return Difference(*number, forecast.current_round.value_or(0));
+  };
   const std::string range = forecast.earliest_epoch == forecast.latest_epoch
                                 ? ""
                                 : StrCat(" (", Counted(told(forecast.earliest_epoch)), " to ",
