@@ -95,6 +95,15 @@ Choice Choose(const Candidates& candidates, const HostRecording& host) {
   return {epochs->CoveredNs() < counter->CoveredNs() / 100 ? std::move(counter) : std::move(epochs)};
 }
 
+std::map<int64_t, std::string> EndsOfWords(const Candidates& candidates) {
+  std::map<int64_t, std::string> ends;
+  for (const RoundSequence* sequence : candidates) {
+    if (sequence->marks.size() >= ledger::kEnoughRounds && sequence->first().form() != Mark::BAR)
+      ends[sequence->marks.back()->time_ns()] = sequence->unit;
+  }
+  return ends;
+}
+
 std::vector<Boundary> OnOneTimeline(const RoundSequence& sequence) {
   const std::vector<const Mark*>& marks = sequence.marks;
   const auto rise_to = [&](size_t i) {
@@ -204,12 +213,11 @@ Boundaries ChooseBoundaries(const HostRecording& host, const ProcessSizes& sizes
     const auto count = [](const Choice& chosen) { return chosen.rounds ? chosen.rounds->marks.size() : 0; };
     choice = Choose(Those(usable, [](const RoundSequence& s) { return !s.is_data; }), host);
     if (count(choice) < 2) {
-      if (Choice with_data = Choose(usable, host); count(with_data) >= ledger::kEnoughRounds)
+      if (Choice with_data = Choose(usable, host); count(with_data) >= ledger::kEnoughRounds) {
         choice = std::move(with_data);
-    }
-    for (const RoundSequence* sequence : usable) {
-      if (count(choice) < 2 && sequence->marks.size() >= ledger::kEnoughRounds && sequence->first().form() != Mark::BAR)
-        result.stopped_counts[sequence->marks.back()->time_ns()] = sequence->unit;
+      } else {
+        result.stopped_counts = EndsOfWords(usable);
+      }
     }
     // A lone number beside a buffered log is some setting, not an epoch.
     if (count(choice) < (result.log_was_buffered ? 2 : 1)) return result;

@@ -241,19 +241,14 @@ std::optional<Ragged> FindRagged(std::span<const Point> points) {
 
 double SlopeOfThirds(std::span<const Point> points) {
   const size_t size = points.size() / 3;
-  const auto count = static_cast<double>(size);
-  const auto mean_from = [&](size_t begin) {
-    Point mean{};
-    for (const Point& point : points.subspan(begin, size)) mean = {mean.x + point.x / count, mean.y + point.y / count};
-    return mean;
-  };
+  const auto mean_from = [&](size_t begin) { return MeansOfParts(points.subspan(begin, size), 1)[0]; };
   const Point first = mean_from(0), middle = mean_from((points.size() - size) / 2);
   const Point last = mean_from(points.size() - size);
-  const double slope = (last.y - first.y) / (last.x - first.x);
+  const double slope = SlopeBetween(first, last);
   double squares = 0;
   for (size_t i = 1; i < points.size(); ++i)
     squares += std::pow(points[i].y - points[i - 1].y - slope * (points[i].x - points[i - 1].x), 2);
-  const double error = std::sqrt(squares / static_cast<double>(points.size() - 1) / count);
+  const double error = std::sqrt(squares / static_cast<double>((points.size() - 1) * size));
   return first.y < middle.y && middle.y < last.y && last.y - first.y > 3 * error ? slope : 0;
 }
 
